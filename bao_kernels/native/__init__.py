@@ -1,0 +1,1 @@
+"""Every compiled loop over a grid, particles or modes, and the FFT plans."""

@@ -1,0 +1,187 @@
+"""Fixed-length float vectors for kernels. LLVM maps them to whatever registers the CPU has.
+
+Indices count scalars from the start of a contiguous array, whatever its shape, and are not
+checked. Lane counts must be compile-time constants.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, models, overload, register_model
+
+TILE = 8  # Complex numbers along each side of a transposed tile.
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(name=f"Vector({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        scalar = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(scalar, vector.lanes))
+
+
+def _shuffle(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
+    mask = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes))
+    return builder.shuffle_vector(first, second, mask)
+
+
+def _address(
+    context: Any, builder: Any, array_type: Any, array: Any, index: Any, lanes: int
+) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    vector = context.get_value_type(Vector(array_type.dtype, lanes))
+    return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
+
+
+def _broadcast(context: Any, builder: Any, value: Any, value_type: Any, vector: Vector) -> Any:
+    if isinstance(value_type, Vector):
+        return value
+    scalar = context.cast(builder, value, value_type, vector.dtype)
+    empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
+    single = builder.insert_element(empty, scalar, ir.Constant(ir.IntType(32), 0))
+    return _shuffle(builder, single, single, [0] * vector.lanes)
+
+
+def _intrinsic(function: Callable[..., Any]) -> Any:
+    return intrinsic(prefer_literal=True)(function)
+
+
+@_intrinsic
+def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """Return `lanes` adjacent scalars."""
+    count = lanes.literal_value
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, array, args[0], args[1], count), align=4)
+
+    return Vector(array.dtype, count)(array, types.intp, lanes), emit
+
+
+@_intrinsic
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write a vector to adjacent scalars."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        target = _address(context, builder, array, args[0], args[1], vector.lanes)
+        builder.store(args[2], target, align=4)
+
+    return types.void(array, types.intp, vector), emit
+
+
+@_intrinsic
+def zeros(_: Any, array: Any, lanes: Any) -> Any:
+    """Return a vector of zeros with the array's precision."""
+    vector = Vector(array.dtype, lanes.literal_value)
+
+    def emit(context: Any, *_: Any) -> Any:
+        return ir.Constant(context.get_value_type(vector), None)
+
+    return vector(array, lanes), emit
+
+
+@_intrinsic
+def fold(_: Any, vector: Any, lanes: Any) -> Any:
+    """Cut a vector into pieces of `lanes` elements, and add the pieces."""
+    count = lanes.literal_value
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        value, length = args[0], vector.lanes
+        while length > count:
+            pieces = 2 if length // count % 2 == 0 else length // count
+            length //= pieces
+            value, *others = (
+                _shuffle(builder, value, value, range(piece * length, (piece + 1) * length))
+                for piece in range(pieces)
+            )
+            for other in others:
+                value = builder.fadd(value, other)
+        return value
+
+    return Vector(vector.dtype, count)(vector, lanes), emit
+
+
+@_intrinsic
+def swap_pairs(_: Any, vector: Any) -> Any:
+    """Exchange the real and imaginary parts of interleaved complex numbers."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return _shuffle(builder, args[0], args[0], [i ^ 1 for i in range(vector.lanes)])
+
+    return vector(vector), emit
+
+
+@_intrinsic
+def pairs(_: Any, even: Any, odd: Any, lanes: Any) -> Any:
+    """Return (even, odd, even, odd, ...)."""
+    vector = Vector(even, lanes.literal_value)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        first, second = (_broadcast(context, builder, arg, even, vector) for arg in args[:2])
+        return _shuffle(builder, first, second, [i % 2 * vector.lanes for i in range(vector.lanes)])
+
+    return vector(even, even, lanes), emit
+
+
+@_intrinsic
+def transpose_tile(
+    _: Any, source: Any, start: Any, stride: Any, target: Any, target_start: Any, target_stride: Any
+) -> Any:
+    """Transpose TILE x TILE interleaved complex numbers in registers."""
+    lanes = 2 * TILE
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        def address(array_type: Any, array: Any, first: Any, step: Any, row: int) -> Any:
+            index = builder.add(first, builder.mul(step, step.type(row)))
+            return _address(context, builder, array_type, array, index, lanes)
+
+        def zipped(upper: Any, lower: Any, first: int) -> Any:
+            columns = range(first, first + TILE // 2)
+            mask = [2 * i + row + part for i in columns for row in (0, lanes) for part in (0, 1)]
+            return _shuffle(builder, upper, lower, mask)
+
+        rows = [builder.load(address(source, *args[:3], row), align=4) for row in range(TILE)]
+        for _ in range(TILE.bit_length() - 1):  # Repeated perfect shuffles make a transpose.
+            rows = [
+                zipped(rows[row], rows[row + TILE // 2], first)
+                for row in range(TILE // 2)
+                for first in (0, TILE // 2)
+            ]
+        for row, value in enumerate(rows):
+            builder.store(value, address(target, *args[3:], row), align=4)
+
+    return types.void(source, types.intp, types.intp, target, types.intp, types.intp), emit
+
+
+def _define(python_operator: Any, instruction: str) -> None:
+    """Let an operator combine a vector with a vector or a scalar."""
+
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        vector = left if isinstance(left, Vector) else right
+
+        def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            operands = [
+                _broadcast(context, builder, arg, kind, vector)
+                for arg, kind in zip(args, (left, right), strict=True)
+            ]
+            return getattr(builder, instruction)(*operands, flags=["contract", "nsz"])
+
+        return vector(left, right), emit
+
+    @overload(python_operator, jit_options={"forceinline": True})
+    def _(left, right):  # type: ignore[no-untyped-def]
+        if isinstance(left, Vector) or isinstance(right, Vector):
+            return lambda left, right: apply(left, right)
+        return None
+
+
+_define(operator.add, "fadd")
+_define(operator.mul, "fmul")

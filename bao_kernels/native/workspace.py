@@ -1,0 +1,50 @@
+"""The threads and scratch memory that the stages of one model share."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Literal
+
+import numpy as np
+import pyfftw
+from numpy.typing import DTypeLike
+
+from bao_kernels.errors import InputError
+
+Precision = Literal["single", "double"]
+_DTYPES = {"single": (np.float32, np.complex64), "double": (np.float64, np.complex128)}
+_CACHE_LINE = 64
+
+
+class Workspace:
+    """Runs kernels on `threads` threads. Results never depend on the number of threads."""
+
+    def __init__(self, precision: Precision = "single", threads: int = 1) -> None:
+        if precision not in _DTYPES:
+            raise InputError(f"precision must be 'single' or 'double', not {precision!r}.")
+        if threads < 1:
+            raise InputError(f"threads must be at least 1, not {threads}.")
+        self.real, self.complex = map(np.dtype, _DTYPES[precision])
+        self.threads = threads
+        self._pool = ThreadPoolExecutor(max(threads - 1, 1), "baofield")
+        self._scratch = self.empty(0)
+
+    def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike | None = None) -> np.ndarray:
+        """Allocate an array that starts on a cache line; real unless a type is given."""
+        return pyfftw.empty_aligned(shape, self.real if dtype is None else dtype, n=_CACHE_LINE)
+
+    def scratch(self, size: int) -> np.ndarray:
+        """Lend real numbers until the next call. Reusing one block keeps it in the CPU's cache."""
+        if size > self._scratch.size:
+            self._scratch = self.empty(size)
+        return self._scratch[:size]
+
+    def share(self, count: int, work: Callable[[int, range], object]) -> None:
+        """Call `work(thread, items)` on each thread, with consecutive parts of `range(count)`."""
+        parts = [
+            range(count * thread // self.threads, count * (thread + 1) // self.threads)
+            for thread in range(self.threads)
+        ]
+        others = [self._pool.submit(work, *item) for item in enumerate(parts) if item[0]]
+        work(0, parts[0])
+        for other in others:
+            other.result()
