@@ -1,0 +1,97 @@
+"""Check that positions fill a periodic cube. Wrapping wrong units would give plausible noise."""
+
+import numpy as np
+
+from bao_kernels.errors import InputError
+from bao_service.readers.stored import require_finite
+
+_MAX_OVERSHOOT = 0.05  # Of the side: room for unwrapped redshift-space shifts.
+_SIDE_TOLERANCE = 0.003  # Of the side: how wrong the box can be unnoticed.
+
+
+def find_origin(positions: np.ndarray, box: float, scale: float) -> float:
+    """Return the box's low corner, 0 or -box / 2, for (N, 3) positions in Mpc/h.
+
+    `scale` has already been applied, and serves only to suggest a better one.
+    """
+    low, high = _extent(positions)
+    if not np.isfinite([low, high]).all():
+        require_finite(positions, "coordinate")
+    margin = _MAX_OVERSHOOT * box
+    for origin in (0.0, -box / 2):
+        inside = low.min() >= origin - margin and high.max() <= origin + box + margin
+        if inside and all(
+            _fills(positions[:, axis], high[axis] - low[axis], origin, box) for axis in range(3)
+        ):
+            _check_no_holes(positions, box, origin)
+            return origin
+    ranges = ", ".join(
+        f"{a} {lo:.5g} to {hi:.5g}" for a, lo, hi in zip("xyz", low, high, strict=True)
+    )
+    raise InputError(
+        f"The positions do not fit [data] box = {box:g}: they span {ranges}.\n"
+        + _likely_cause(high - low, box, scale, len(positions))
+    )
+
+
+def _extent(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    # NumPy reduces long rows many times faster than rows of three.
+    whole = len(positions) // 1024 * 1024
+    rows, rest = positions[:whole].reshape(-1, 3 * 1024), positions[whole:]
+    low = np.vstack([rows.min(axis=0, initial=np.inf).reshape(-1, 3), rest]).min(axis=0)
+    high = np.vstack([rows.max(axis=0, initial=-np.inf).reshape(-1, 3), rest]).max(axis=0)
+    return low.astype(float), high.astype(float)
+
+
+def _chance_gap(count: int) -> float:
+    """Return the fraction of a side that `count` clustered points could leave empty by chance."""
+    return max(_SIDE_TOLERANCE, 30 / count)
+
+
+def _fills(x: np.ndarray, span: float, origin: float, box: float) -> bool:
+    """Tell whether coordinates along one axis have the period `box`."""
+    excess = span / box - 1
+    if abs(excess) <= _chance_gap(len(x)):
+        return True
+    if excess > 0:
+        # Unwrapped points thin out beyond the faces. A larger box stays at full density.
+        outside = np.count_nonzero((x < origin) | (x > origin + box))
+        return bool(outside < 0.5 * excess * len(x))
+    # A lattice leaves a gap at the faces, but no wider than those between its planes.
+    return bool(box - span <= 1.5 * np.diff(np.sort(x)).max())
+
+
+def _check_no_holes(positions: np.ndarray, box: float, origin: float) -> None:
+    """Refuse a sphere or a wedge that touches every face."""
+    if box < 400 or len(positions) < 10_000:  # Voids or chance could then empty a cell.
+        return
+    sample = positions[np.random.default_rng(0).integers(len(positions), size=20_000)]
+    cells = np.floor((sample - origin) * (4 / box)).astype(int) % 4
+    counts = np.bincount(cells @ [16, 4, 1], minlength=64)
+    if empty := np.count_nonzero(counts < 0.1 * counts.mean()):
+        raise InputError(
+            f"The positions leave {empty} of the box's 64 sub-cubes nearly empty. Only a filled"
+            " periodic cube can be analysed, not a survey, a light cone or part of a snapshot."
+        )
+
+
+def _likely_cause(spans: np.ndarray, box: float, scale: float, count: int) -> str:
+    side = spans.max()
+    tolerance = min(0.2, max(0.01, _chance_gap(count)))
+    if side == 0 or spans.min() < (1 - tolerance) * side:
+        return (
+            "The axes differ, and only a filled cube can be analysed."
+            " Check [data] columns, and whether this is a slab or a non-cubic box."
+        )
+    if abs(side / box - 1) < _SIDE_TOLERANCE:
+        return f"Shift them to run from 0 to {box:g}, or from {-box / 2:g} to {box / 2:g}."
+    needed = scale * box / side
+    for unit, factor in (("Mpc/h", 1), ("kpc/h", 1e-3), ("units of the box", box), ("Gpc/h", 1e3)):
+        if factor != scale and abs(needed / factor - 1) < tolerance:
+            return f"They look to be in {unit}: set [data] scale = {factor:g}."
+    unit = "Mpc" if 0.55 < needed < 0.85 else "kpc" if 0.55 < 1e3 * needed < 0.85 else None
+    cause = f"If they are in {unit} without h" if unit else "If they are in another unit"
+    return (
+        f"{cause}, set [data] scale to its exact value, near {needed:.3g};"
+        f" otherwise set [data] box to the true side, near {side:.4g}."
+    )

@@ -1,0 +1,66 @@
+"""An array in a file, described but not yet read."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bao_kernels.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """`name` is the array's path in its file, and is empty if the format has no names.
+
+    `read(fields)` returns the values. For a table it need return only those fields, in anything
+    that can be indexed by their names.
+    """
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    read: Callable[[list[str]], Any]
+
+
+def is_real(dtype: np.dtype) -> bool:
+    return dtype.kind in "biuf"
+
+
+def as_float(values: np.ndarray) -> np.ndarray:
+    """Return a native, C-ordered copy: single precision stays single, the rest becomes double."""
+    single = values.dtype.kind == "f" and values.dtype.itemsize <= 4
+    return np.array(values, np.float32 if single else np.float64, order="C")
+
+
+def in_dataset(arrays: Sequence[Stored], dataset: str | None) -> Sequence[Stored]:
+    """Return the array called `dataset`, or those in the group of that name."""
+    if dataset is None or not dataset.strip("/"):
+        return arrays
+    for fold in (str, str.lower):
+        prefix = fold(dataset.strip("/") + "/")
+        if inside := [array for array in arrays if fold(array.name + "/").startswith(prefix)]:
+            return inside
+    raise InputError(f"[data] dataset = {dataset!r} is not in the file. {contents(arrays)}")
+
+
+def contents(arrays: Sequence[Stored]) -> str:
+    shapes = (f"{array.name or 'one unnamed array'} {array.shape or ''}" for array in arrays)
+    return f"It holds {listing(shape.strip() for shape in shapes)}."
+
+
+def listing(names: Iterable[str], limit: int = 20) -> str:
+    names = list(names)
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return (", ".join(names[:limit]) or "nothing") + more
+
+
+def require_finite(values: np.ndarray, what: str) -> None:
+    """Refuse NaN and infinity, naming the first row that has one."""
+    finite = np.isfinite(values)
+    if not finite.all():
+        rows = np.flatnonzero(~finite.reshape(len(values), -1).all(axis=1))
+        raise InputError(
+            f"{len(rows)} of {len(values)} rows have a missing, NaN or infinite {what};"
+            f" the first is row {rows[0]}, counting from 0. Remove or mend them."
+        )

@@ -1,0 +1,160 @@
+"""Tables in text: work out the layout from the first lines, then let pandas read the rest."""
+
+import csv
+import gzip
+import re
+import warnings
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from bao_kernels.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_HEAD_LINES = 2000
+_PIECE_ROWS = 2**19
+# Fortran's exponent letter, and the minus sign of typeset tables.
+_SPELLINGS = str.maketrans("dD−", "ee-")
+# Units and column numbers, as in "x [Mpc/h]", "x(17)" and "1:k".
+_ANNOTATIONS = re.compile(r"\[[^]]*\]|\([^)]*\)(\^-?\d|\S?³)?|(?<!\S)\d+:|^.*\bcolumns?:", re.I)
+
+
+class Dialect(NamedTuple):
+    separator: str | None  # None is any run of white space.
+    decimal: str
+
+    def split(self, line: str) -> list[str]:
+        line = line.partition("#")[0].strip("\r\n" if self.separator else None)
+        line = line if self.separator else " ".join(line.split())
+        rows = csv.reader([line], delimiter=self.separator or " ", skipinitialspace=True)
+        return [field.strip() for field in next(rows)]
+
+    def number(self, field: str) -> float | None:
+        if self.decimal == "," and "." in field:
+            return None
+        try:
+            return float(field.translate(_SPELLINGS).replace(self.decimal, "."))
+        except ValueError:
+            return None
+
+    def numeric_columns(self, line: str) -> tuple[int, ...]:
+        return tuple(i for i, f in enumerate(self.split(line)) if self.number(f) is not None)
+
+
+# In order of preference, when several read a file equally well.
+_DIALECTS = [
+    *(Dialect(separator, ".") for separator in (",", ";", "|", None, "\t")),
+    *(Dialect(separator, ",") for separator in (";", None, "\t", ",")),
+]
+
+
+class TextTable:
+    """`dtype` names the columns, by number if there is no header; `preamble` precedes the data."""
+
+    def __init__(self, path: Path, *, compressed: bool = False) -> None:
+        self._path = path
+        self._open = gzip.open if compressed else open
+        with self._open(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+            head = list(islice(iter(lambda: file.readline(100_000), ""), _HEAD_LINES))
+        if any("\0" in line for line in head):
+            raise InputError(
+                f"{path.name} is neither UTF-8 text nor npy, npz, HDF5, FITS or Zarr."
+                " Save it as one of these."
+            )
+        sample = [line for line in head if re.search(r"\d", line.partition("#")[0])][-50:]
+        self._dialect = dialect = max(_DIALECTS, key=lambda dialect: _score(dialect, sample))
+        layouts = Counter(filter(None, map(dialect.numeric_columns, sample)))
+        numeric = max(layouts, key=lambda layout: (layouts[layout], len(layout)), default=())
+        start = next((i for i, line in enumerate(head) if _is_data(line, dialect, numeric)), None)
+        if start is None:
+            raise InputError(f"{path.name} is empty, or has no rows of several numbers.")
+        self.preamble = [line.strip() for line in head[:start]]
+        self._width = max(len(dialect.split(head[start])), numeric[-1] + 1)
+        names = _header(head[:start], dialect, self._width, numeric)
+        self.dtype = np.dtype([(n, float if i in numeric else object) for i, n in enumerate(names)])
+        self._names = names
+
+    def read(self, names: list[str]) -> dict[str, np.ndarray]:
+        """Return these columns in double precision, with NaN for an empty field."""
+        import pandas as pd
+
+        pieces: dict[str, list[np.ndarray]] = {name: [] for name in names}
+        with (
+            self._open(self._path, "rt", encoding="utf-8-sig", errors="replace") as file,
+            warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning),
+        ):
+            # Not `skiprows`, to which a quotation mark in a title would open a field.
+            for _ in self.preamble:
+                file.readline()
+            for piece in pd.read_csv(
+                file,
+                sep=self._dialect.separator or r"\s+",
+                decimal=self._dialect.decimal,
+                names=range(self._width),
+                comment="#",
+                skipinitialspace=True,
+                keep_default_na=False,  # A row of "nan" is a fault; a row of empty fields is not.
+                na_values=[""],
+                chunksize=_PIECE_ROWS,
+            ):
+                rows = piece.dropna(how="all")
+                for name in names:
+                    pieces[name].append(self._numbers(rows[self._names.index(name)], name))
+        return {name: np.concatenate(parts) for name, parts in pieces.items()}
+
+    def _numbers(self, column: "pd.Series", name: str) -> np.ndarray:
+        if column.dtype.kind in "iuf":
+            return column.to_numpy(float)
+        numbers = [self._dialect.number(f) if isinstance(f, str) else f for f in column]
+        if None in numbers:
+            row = numbers.index(None)
+            raise InputError(
+                f"Column {name} of {self._path.name} has {column.iloc[row]!r:.40} in row"
+                f" {column.index[row]} of the data, counting from 0. Make it a plain number, or"
+                " start its line with #."
+            )
+        return np.array(numbers, dtype=float)
+
+
+def _score(dialect: Dialect, lines: list[str]) -> tuple[int, int]:
+    """Prefer the dialect that leaves the fewest digits outside numbers, then the fewest words."""
+    words = [f for line in lines for f in dialect.split(line) if f and dialect.number(f) is None]
+    return -sum(map(str.isdigit, "".join(words))), -len(words)
+
+
+def _is_data(line: str, dialect: Dialect, numeric: tuple[int, ...]) -> bool:
+    """Tell a row of data, even a faulty one, from a title, a header or a count of rows."""
+    fields = [field for i, field in enumerate(dialect.split(line)) if i in numeric and field]
+    numbers = sum(dialect.number(field) is not None for field in fields)
+    is_default_header = len(fields) > 2 and fields == [str(i) for i in range(len(fields))]
+    return len(fields) > 1 and numbers > len(fields) / 2 and not is_default_header
+
+
+def _header(lines: list[str], dialect: Dialect, width: int, numeric: tuple[int, ...]) -> list[str]:
+    """Return a distinct name for each column, which is its number where the file gives none."""
+    candidates = []
+    for line in reversed(lines):
+        text = _ANNOTATIONS.sub("", line.lstrip("#%! "))
+        for names in (dialect.split(text), text.replace(",", " ").split()):
+            is_words = "=" not in text and all(dialect.number(name) is None for name in names)
+            if (
+                is_words
+                and numeric[-1] < len(names) <= width
+                and all(names[i] for i in numeric[1:])
+            ):
+                candidates.append(names + [""] * (width - len(names)))
+    # Comments and rows of units can have as many words as the header, on either side of it.
+    names = max(
+        candidates,
+        key=lambda names: sum(name.lower() in ("x", "y", "z", "k", "p") for name in names),
+        default=[""] * width,
+    )
+    return [
+        (name if names.count(name) == 1 else f"{name}_{i}") if name else str(i)
+        for i, name in enumerate(names)
+    ]
