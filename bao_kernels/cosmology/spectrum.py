@@ -46,7 +46,7 @@ class LinearSpectrum:
 
     @property
     def bao_scale(self) -> float:
-        """2π over the wiggles' period, in Mpc/h: a few per cent from the sound horizon."""
+        """2π over the wiggles' period, in Mpc/h: close to the sound horizon at the drag epoch."""
         return self.split.scale
 
 

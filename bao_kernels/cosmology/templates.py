@@ -77,13 +77,16 @@ class DampedSine(WiggleTemplate):
 
     @classmethod
     def fit(cls, spectrum: LinearSpectrum, amplitude: float = 1.0) -> "DampedSine":
-        """Fit the wiggles of `spectrum` over 0.03 < k < 0.4, then multiply A by `amplitude`."""
+        """Fit the wiggles of `spectrum`, then multiply A by `amplitude`.
+
+        Every Fourier mode with 0.04 < k < 0.3 has equal weight.
+        """
         table = DilatedWiggles(spectrum)
         broad_band = LinearSpectrum(spectrum.k, table.smooth(spectrum.k))
-        k = np.linspace(0.03, 0.4, 300)
+        k = np.linspace(0.04, 0.3, 300)
         target = table.wiggles(k, 1.0)
         height, r_fid, phase, k_damping = least_squares(
-            lambda fields: cls(broad_band, *fields).wiggles(k, 1.0) - target,
+            lambda fields: k * (cls(broad_band, *fields).wiggles(k, 1.0) - target),
             [0.1, spectrum.bao_scale, 0.0, 0.15],
             bounds=([0, 0, -2 * np.pi, 0.01], [1, np.inf, 2 * np.pi, 10]),
             x_scale="jac",

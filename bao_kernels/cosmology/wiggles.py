@@ -1,8 +1,9 @@
 """Separate a tabulated spectrum into a broad band and BAO wiggles, knowing only the table.
 
 Any broad-band residue in the wiggles is dilated with them and leaks into β. So a fitted
-no-wiggle formula first removes the turnover, and a low-pass filter then removes the formula's
-own error. Both steps act on ln P and absorb a straight line in ln k, so the wiggles do not
+no-wiggle formula first removes the turnover, and a high-pass filter then removes the formula's
+own error. A fitted damped wave bypasses both steps, which would otherwise distort the first
+wiggles. Every step acts on ln P and absorbs a straight line in ln k, so the wiggles do not
 depend on the spectrum's amplitude or tilt.
 """
 
@@ -17,7 +18,8 @@ from bao_kernels.errors import InputError
 
 Spectrum = Callable[[np.ndarray], np.ndarray]
 
-NEEDED_RANGE = (0.005, 0.5)  # h/Mpc
+_NEEDED_RANGE = (0.005, 0.5)  # h/Mpc
+_FIRST_TROUGH = 0.04  # h/Mpc; below it, wiggles blend into the turnover.
 _WIDEST_STEP = 0.02  # h/Mpc: three samples a wiggle.
 
 
@@ -35,14 +37,22 @@ def split_wiggles(spectrum: Spectrum, k_table: np.ndarray) -> WiggleSplit:
     k = np.geomspace(max(k_table[0], 1e-3), min(k_table[-1], 1.0), 1500)
     log_power = np.log(spectrum(k))
     scale = _fit_scale(k, log_power)
-    residual = _no_wiggle_residual(k, log_power, scale)
-    oscillation = residual - _low_pass(k, residual, scale)
+
+    def broad_band_removed(values: np.ndarray) -> np.ndarray:
+        return _high_pass(k, _no_wiggle_residual(k, values, scale), scale)
+
+    waves = _damped_waves(k, scale)
+    waves = np.hstack([waves, k[:, None] * waves])  # Lets the envelope and the phase drift.
+    weight = np.sqrt(k) * (k > _FIRST_TROUGH)  # Uniform in k.
+    filtered = weight[:, None] * _high_pass(k, waves, scale)
+    wave = waves @ np.linalg.lstsq(filtered, weight * broad_band_removed(log_power))[0]
+    oscillation = wave + broad_band_removed(log_power - wave)
     taper = _smooth_step(k, 0.005, 0.015) * _smooth_step(k, 0.9 * k[-1], 0.65 * k[-1])
     return WiggleSplit(k, np.expm1(taper * oscillation), scale)
 
 
 def _check_sampling(k: np.ndarray) -> None:
-    low, high = NEEDED_RANGE
+    low, high = _NEEDED_RANGE
     if k[0] > low or k[-1] < high:
         raise InputError(
             f"The spectrum covers k = {k[0]:.3g} to {k[-1]:.3g} h/Mpc, but separating its wiggles"
@@ -61,16 +71,20 @@ def _without(basis: np.ndarray, values: np.ndarray) -> np.ndarray:
     return values - basis @ np.linalg.lstsq(basis, values)[0]
 
 
+def _damped_waves(k: np.ndarray, scale: float | np.ndarray) -> np.ndarray:
+    """Return a sine and a cosine as columns, under roughly the envelope of Silk damping."""
+    envelope = k * np.exp(-((k / 0.12) ** 1.4))
+    return np.transpose([envelope * np.sin(scale * k), envelope * np.cos(scale * k)])
+
+
 def _fit_scale(k: np.ndarray, log_power: np.ndarray) -> float:
     """Return the r of the damped sin(kr + φ) that, with a polynomial, fits ln P best."""
-    k_fit = np.linspace(0.04, 0.4, 240)
+    k_fit = np.linspace(_FIRST_TROUGH, 0.4, 240)
     polynomial = np.vander(np.log(k_fit / 0.13), 6)
     signal = _without(polynomial, np.interp(k_fit, k, log_power))
-    envelope = k_fit * np.exp(-((k_fit / 0.12) ** 1.4))
 
-    def misfit(scale: np.ndarray) -> np.ndarray:
-        waves = envelope * np.array([np.sin(scale * k_fit), np.cos(scale * k_fit)])
-        return _without(_without(polynomial, waves.T), signal)
+    def misfit(scale: float | np.ndarray) -> np.ndarray:
+        return _without(_without(polynomial, _damped_waves(k_fit, scale)), signal)
 
     # The misfit has a minimum every few tens of Mpc/h, so scan before refining.
     start = min(np.arange(40.0, 240.0, 4.0), key=lambda scale: np.sum(misfit(scale) ** 2))
@@ -91,8 +105,8 @@ def _no_wiggle_residual(k: np.ndarray, log_power: np.ndarray, scale: float) -> n
     return least_squares(residual, np.log([0.2, 0.8]), method="lm").fun
 
 
-def _low_pass(k: np.ndarray, values: np.ndarray, scale: float) -> np.ndarray:
-    """Keep what varies at less than half the wiggles' frequency, with a penalised spline."""
+def _high_pass(k: np.ndarray, values: np.ndarray, scale: float) -> np.ndarray:
+    """Remove what varies at less than half the wiggles' frequency, with a penalised spline."""
     # One unit of `cycles` is one wiggle. Below the first, structure is spread out in ln k instead.
     cycles = k * scale / (2 * np.pi) + 0.2 * np.log(k)
     spacing, order, cutoff = 0.25, 4, 0.45
@@ -101,9 +115,9 @@ def _low_pass(k: np.ndarray, values: np.ndarray, scale: float) -> np.ndarray:
     basis = BSpline.design_matrix(cycles, knots, 3).toarray()
     weighted = basis.T * np.gradient(cycles) / spacing
     differences = np.diff(np.eye(basis.shape[1]), order, axis=0)
-    # Each frequency f keeps about 1 / (1 + (f / cutoff)^(2 order)) of its amplitude.
+    # The spline follows about 1 / (1 + (f / cutoff)^(2 order)) of a wave of frequency f.
     penalty = differences.T @ differences / (2 * np.sin(np.pi * cutoff * spacing)) ** (2 * order)
-    return basis @ np.linalg.solve(weighted @ basis + penalty, weighted @ values)
+    return values - basis @ np.linalg.solve(weighted @ basis + penalty, weighted @ values)
 
 
 def _smooth_step(k: np.ndarray, zero_at: float, one_at: float) -> np.ndarray:
