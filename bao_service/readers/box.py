@@ -17,20 +17,19 @@ def find_origin(positions: np.ndarray, box: float, scale: float) -> float:
     low, high = _extent(positions)
     if not np.isfinite([low, high]).all():
         require_finite(positions, "coordinate")
-    margin = _MAX_OVERSHOOT * box
+    spans = high - low
     for origin in (0.0, -box / 2):
-        inside = low.min() >= origin - margin and high.max() <= origin + box + margin
-        if inside and all(
-            _fills(positions[:, axis], high[axis] - low[axis], origin, box) for axis in range(3)
-        ):
-            _check_no_holes(positions, box, origin)
-            return origin
+        if _is_near(np.array([low, high]), box, origin).all():
+            if spans.min() > (1 - _MAX_OVERSHOOT) * box:
+                _check_no_holes(positions, box, origin)
+            if all(_fills(positions[:, axis], spans[axis], origin, box) for axis in range(3)):
+                return origin
     ranges = ", ".join(
         f"{a} {lo:.5g} to {hi:.5g}" for a, lo, hi in zip("xyz", low, high, strict=True)
     )
     raise InputError(
         f"The positions do not fit [data] box = {box:g}: they span {ranges}.\n"
-        + _likely_cause(high - low, box, scale, len(positions))
+        + (_stray_rows(positions, box) or _likely_cause(spans, box, scale, len(positions)))
     )
 
 
@@ -41,6 +40,10 @@ def _extent(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     low = np.vstack([rows.min(axis=0, initial=np.inf).reshape(-1, 3), rest]).min(axis=0)
     high = np.vstack([rows.max(axis=0, initial=-np.inf).reshape(-1, 3), rest]).max(axis=0)
     return low.astype(float), high.astype(float)
+
+
+def _is_near(points: np.ndarray, box: float, origin: float) -> np.ndarray:
+    return (np.abs(points - (origin + box / 2)) <= (0.5 + _MAX_OVERSHOOT) * box).all(axis=1)
 
 
 def _chance_gap(count: int) -> float:
@@ -75,6 +78,17 @@ def _check_no_holes(positions: np.ndarray, box: float, origin: float) -> None:
         )
 
 
+def _stray_rows(positions: np.ndarray, box: float) -> str | None:
+    for origin in (0.0, -box / 2):
+        strays = np.flatnonzero(~_is_near(positions, box, origin))
+        if 0 < len(strays) <= 0.02 * len(positions):
+            return (
+                f"Only {len(strays)} of {len(positions)} rows lie far outside; the first is row"
+                f" {strays[0]}, counting from 0. Remove placeholders, and wrap real positions."
+            )
+    return None
+
+
 def _likely_cause(spans: np.ndarray, box: float, scale: float, count: int) -> str:
     side = spans.max()
     tolerance = min(0.2, max(0.01, _chance_gap(count)))
@@ -86,9 +100,9 @@ def _likely_cause(spans: np.ndarray, box: float, scale: float, count: int) -> st
     if abs(side / box - 1) < _SIDE_TOLERANCE:
         return f"Shift them to run from 0 to {box:g}, or from {-box / 2:g} to {box / 2:g}."
     needed = scale * box / side
-    for unit, factor in (("Mpc/h", 1), ("kpc/h", 1e-3), ("units of the box", box), ("Gpc/h", 1e3)):
+    for name, factor in (("Mpc/h", 1), ("kpc/h", 1e-3), ("units of the box", box), ("Gpc/h", 1e3)):
         if factor != scale and abs(needed / factor - 1) < tolerance:
-            return f"They look to be in {unit}: set [data] scale = {factor:g}."
+            return f"They look to be in {name}: set [data] scale = {factor:g}."
     unit = "Mpc" if 0.55 < needed < 0.85 else "kpc" if 0.55 < 1e3 * needed < 0.85 else None
     cause = f"If they are in {unit} without h" if unit else "If they are in another unit"
     return (

@@ -34,7 +34,7 @@ def read_grid(
     if bad.any():
         first = tuple(map(int, np.unravel_index(bad.argmax(), bad.shape)))
         raise InputError(
-            f"{np.count_nonzero(bad)} of the grid's cells are NaN or infinite; the first is {first}."
+            f"{np.count_nonzero(bad)} of the cells are NaN or infinite; the first is {first}."
         )
     mean, lowest = float(values.mean(dtype=float)), float(values.min())
     if lowest == values.max():

@@ -24,6 +24,7 @@ _K_WITHOUT_H = re.compile(r"\bk\s*(?:[\[(]|in)\s*(?:1\s*/\s*Mpc|Mpc\s*\^?\W?-1)"
 _K_NAME = re.compile(r"k(?:/?h|_.*)?", re.I)
 _POWER_NAME = re.compile(r"(?:p|pk|power)(?:_?(?:k|l|lin|linear|m|mm))?", re.I)
 _SAME_REDSHIFT = 0.005  # Headers round.
+_SMALLEST_BAO_SCALE = 50.0  # Without wiggles, the fit follows the broad band down to here.
 _LARGEST_BAO_SCALE = 125.0  # Between about 100 Mpc/h and about 147 Mpc.
 _CONVERT_UNITS = "Divide k by h and multiply P by h³."
 
@@ -91,7 +92,7 @@ def _check_shape(spectrum: "LinearSpectrum") -> None:
     def slope(k: float) -> float:
         return float(np.log2(spectrum(2 * k) / spectrum(k)))
 
-    wiggles = spectrum.split.wiggles  # First, since this refuses a short or coarse table.
+    k, wiggles, _ = spectrum.split  # First, since this refuses a short or coarse table.
     if slope(0.1) > -0.5:
         raise InputError(
             "The P(k) table does not fall beyond k = 0.1, so it may be k³P / 2π²."
@@ -102,7 +103,7 @@ def _check_shape(spectrum: "LinearSpectrum") -> None:
             "The P(k) table does not rise at small k, so it may be a transfer function."
             " Give the matter power spectrum."
         )
-    if np.abs(wiggles[spectrum.split.k > 0.05]).max() < 0.005:
+    if spectrum.bao_scale < _SMALLEST_BAO_SCALE or np.abs(wiggles[k > 0.1]).max() < 0.005:
         raise InputError("The P(k) table has no BAO wiggles. Give the full linear spectrum.")
     if spectrum.bao_scale > _LARGEST_BAO_SCALE:
         raise InputError(

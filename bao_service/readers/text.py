@@ -20,6 +20,7 @@ _HEAD_LINES = 2000
 _PIECE_ROWS = 2**19
 # Fortran's exponent letter, and the minus sign of typeset tables.
 _SPELLINGS = str.maketrans("dD−", "ee-")
+_GROUPED_DIGITS = re.compile(r"[-+]?\d{1,3}([.,'\s]\d{3})+([.,]\d+)?")
 # Units and column numbers, as in "x [Mpc/h]", "x(17)" and "1:k".
 _ANNOTATIONS = re.compile(r"\[[^]]*\]|\([^)]*\)(\^-?\d|\S?³)?|(?<!\S)\d+:|^.*\bcolumns?:", re.I)
 
@@ -43,7 +44,12 @@ class Dialect(NamedTuple):
             return None
 
     def numeric_columns(self, line: str) -> tuple[int, ...]:
-        return tuple(i for i, f in enumerate(self.split(line)) if self.number(f) is not None)
+        """Include numbers with grouped digits, so that reading them fails by name."""
+        return tuple(
+            i
+            for i, field in enumerate(self.split(line))
+            if self.number(field) is not None or _GROUPED_DIGITS.fullmatch(field)
+        )
 
 
 # In order of preference, when several read a file equally well.
@@ -124,15 +130,18 @@ class TextTable:
 def _score(dialect: Dialect, lines: list[str]) -> tuple[int, int]:
     """Prefer the dialect that leaves the fewest digits outside numbers, then the fewest words."""
     words = [f for line in lines for f in dialect.split(line) if f and dialect.number(f) is None]
-    return -sum(map(str.isdigit, "".join(words))), -len(words)
+    garbled = "".join(word for word in words if not _GROUPED_DIGITS.fullmatch(word))
+    return -sum(map(str.isdigit, garbled)), -len(words)
 
 
 def _is_data(line: str, dialect: Dialect, numeric: tuple[int, ...]) -> bool:
     """Tell a row of data, even a faulty one, from a title, a header or a count of rows."""
-    fields = [field for i, field in enumerate(dialect.split(line)) if i in numeric and field]
-    numbers = sum(dialect.number(field) is not None for field in fields)
-    is_default_header = len(fields) > 2 and fields == [str(i) for i in range(len(fields))]
-    return len(fields) > 1 and numbers > len(fields) / 2 and not is_default_header
+    fields = dialect.split(line)
+    filled = {i for i, field in enumerate(fields) if field and i in numeric}
+    numbers = filled.intersection(dialect.numeric_columns(line))
+    labels = [field for field in fields if field]
+    is_default_header = len(labels) > 2 and labels == [str(i) for i in range(len(labels))]
+    return len(fields) > 1 and len(numbers) > len(filled) / 2 and not is_default_header
 
 
 def _header(lines: list[str], dialect: Dialect, width: int, numeric: tuple[int, ...]) -> list[str]:
