@@ -141,7 +141,11 @@ def _is_data(line: str, dialect: Dialect, numeric: tuple[int, ...]) -> bool:
     numbers = filled.intersection(dialect.numeric_columns(line))
     labels = [field for field in fields if field]
     is_default_header = len(labels) > 2 and labels == [str(i) for i in range(len(labels))]
-    return len(fields) > 1 and len(numbers) > len(filled) / 2 and not is_default_header
+    if len(fields) < 2 or not numbers or is_default_header:
+        return False
+    if 2 * len(numbers) == len(filled):  # As with one bad value of two: go by the width.
+        return len(fields) == numeric[-1] + 1
+    return 2 * len(numbers) > len(filled)
 
 
 def _header(lines: list[str], dialect: Dialect, width: int, numeric: tuple[int, ...]) -> list[str]:

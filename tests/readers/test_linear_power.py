@@ -80,6 +80,11 @@ def test_header_in_the_wrong_unit_is_refused(read):
         read(header="k [1/Mpc]  P [Mpc^3]")
 
 
+def test_faulty_first_row_is_not_taken_for_a_title(read):
+    with pytest.raises(InputError, match="'n/a' in row 0"):
+        read(header="k P\nn/a 450.0", comments="")
+
+
 def test_real_tables(test_data):
     folder = test_data / "linear_power"
     quijote, _ = read_linear_power(folder / "camb_quijote_z0.dat", redshift=0.0)
