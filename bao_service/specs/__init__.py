@@ -1,0 +1,1 @@
+"""The schema of job files. Imports neither Numba nor NumPy, so checking a job is instant."""

@@ -1,0 +1,126 @@
+"""The job that infers the BAO scale at field level."""
+
+import math
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from bao_service.specs.base import EXTENDABLE, InputFile, JobSpec, Section
+from bao_service.specs.cosmology import Cosmology
+from bao_service.specs.data import Data, Redshift
+
+# Modes across the cutoff sphere. Fewer cannot resolve a wiggle; more overflow any one machine.
+MIN_GRID, MAX_GRID = 4, 1024
+
+
+class Model(Section):
+    """The forward model and the wiggle template."""
+
+    cutoff: float = Field(gt=0, le=1)
+    """Λ in h/Mpc: the largest wavenumber of the initial field and of the data that is used."""
+    bias: Literal["lagrangian", "eulerian", "linear"] = "lagrangian"
+    """The basis of bias operators."""
+    lpt_order: Literal[1, 2] = 2
+    """The order of Lagrangian perturbation theory."""
+    oversampling: float = Field(default=1.5, ge=1, le=4)
+    """Particles along a side, over ΛL/π."""
+    assignment: Literal["nufft", "cic", "tsc", "pcs", "ngp"] = "nufft"
+    """How displaced particles become a field. NGP has no gradient and cannot be sampled."""
+    tolerance: float | None = Field(default=None, ge=1e-12, le=0.1)
+    """The accuracy asked of the NUFFT, in place of the default."""
+    precision: Literal["single", "double"] = "single"
+    """The floating-point precision of the fields."""
+    wiggles: Literal["dilated", "damped_sine"] = "dilated"
+    """P(k, β): the table's own wiggles dilated by β, or the paper's fitted damped sine."""
+    wiggle_amplitude: float = Field(default=1.0, gt=0, le=10)
+    """Multiplies the wiggles. Only for mocks that were made with the same factor."""
+
+    @model_validator(mode="after")
+    def _has_gradient(self) -> Self:
+        if self.assignment == "ngp":
+            raise ValueError("NGP assignment has no gradient to sample with; use 'nufft'")
+        return self
+
+
+class Priors(Section):
+    """The priors that can be changed."""
+
+    beta: list[float] = Field(default=[0.8, 1.2], min_length=2, max_length=2)
+    """The bounds of the flat prior on β, within 0.5 to 2."""
+    bias: Literal["gaussian", "flat"] = "gaussian"
+    """The prior on the bias coefficients."""
+    rescale: bool | None = None
+    """Marginalise a smooth rescaling of the spectrum. By default, if there is shot noise."""
+
+    @model_validator(mode="after")
+    def _ordered_bounds(self) -> Self:
+        if not 0.5 <= self.beta[0] < self.beta[1] <= 2:
+            raise ValueError("'beta' must be [low, high] with 0.5 <= low < high <= 2")
+        return self
+
+
+class Sampler(Section):
+    """How to sample, and when to stop."""
+
+    chains: int = Field(default=2, ge=1, le=256)
+    """Independent chains."""
+    target_ess: float = Field(default=100, gt=0, le=1e6, json_schema_extra=EXTENDABLE)
+    """Stop once β has this bulk effective sample size, and R-hat below 1.05."""
+    max_draws: int = Field(default=2000, ge=4, le=10**6, json_schema_extra=EXTENDABLE)
+    """Otherwise stop at this many draws per chain, after warm-up."""
+    warmup: int | None = Field(default=None, ge=0, le=10**5)
+    """Tuning iterations per chain, in place of the scheme's default."""
+    scheme: Literal["joint", "paper"] = "joint"
+    """β inside the HMC trajectory, or the paper's HMC on the field with slice updates."""
+    marginalise_bias: bool = True
+    """Integrate the bias coefficients out. Draws of them are stored either way."""
+    save_field_every: int | None = Field(default=None, ge=1)
+    """Also store the initial field of one in this many draws."""
+
+
+class InitialField(Section):
+    """A known linear field, to start from or to hold fixed."""
+
+    grid: InputFile
+    """The linear overdensity, on a cubic grid whose nodes lie at i L / n."""
+    dataset: str | None = None
+    """The array to read from a file that holds several."""
+    redshift: Redshift
+    """The redshift to which that field is grown."""
+    beta: float = Field(default=1.0, ge=0.5, le=2)
+    """The BAO scale with which it was drawn."""
+    fixed: bool = False
+    """Hold its phases fixed (the paper's FixedIC), instead of only starting there."""
+
+
+class FieldLevelSpec(JobSpec):
+    """Sample the BAO scale β together with the initial field, the bias and the noise."""
+
+    kind: Literal["field_level"] = "field_level"
+    """What the job computes."""
+    data: Data
+    """The tracers."""
+    cosmology: Cosmology
+    """The fiducial cosmology, whose BAO scale is β = 1."""
+    model: Model
+    """The forward model."""
+    priors: Priors = Priors()
+    """The priors."""
+    sampler: Sampler = Sampler()
+    """The sampler."""
+    initial_field: InitialField | None = None
+    """A known initial field. By default chains start from the data alone."""
+
+    @property
+    def cutoff_grid(self) -> float:
+        """ΛL/π, the number of modes across the cutoff sphere."""
+        return self.model.cutoff * self.data.box / math.pi
+
+    @model_validator(mode="after")
+    def _grid_within_limits(self) -> Self:
+        if not MIN_GRID <= self.cutoff_grid <= MAX_GRID:
+            raise ValueError(
+                f"model.cutoff × data.box / π is {self.cutoff_grid:.4g} but must lie between "
+                f"{MIN_GRID} and {MAX_GRID}; the units are h/Mpc and Mpc/h"
+            )
+        return self

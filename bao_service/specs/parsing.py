@@ -1,0 +1,47 @@
+"""Turn a job file or a dictionary into a spec, with errors that name the setting."""
+
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from bao_kernels.errors import InputError
+from bao_service.specs.base import JobSpec
+
+Spec = TypeVar("Spec", bound=JobSpec)
+Locate = Callable[[Path], Path]
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """Return the tables of a job file."""
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+
+
+def validate(schema: type[Spec], settings: dict[str, Any], locate: Locate) -> Spec:
+    """Check settings against a schema; `locate` turns each file's name into its path."""
+    try:
+        return schema.model_validate(settings, context={"locate": locate})
+    except ValidationError as error:
+        problems = [_describe(problem) for problem in error.errors()]
+        more = f" (and {len(problems) - 2} more)" if len(problems) > 2 else ""
+        raise InputError("\n".join(problems[:2]) + more) from None
+
+
+def _describe(problem: ErrorDetails) -> str:
+    setting = ".".join(map(str, problem["loc"])) or "job"
+    match problem["type"]:
+        case "missing":
+            return f"{setting} is required"
+        case "model_type":
+            return f"{setting} must be a table, as in [{setting}]"
+        case "unknown_key" | "value_error":
+            return f"{setting}: {problem['msg'].removeprefix('Value error, ')}"
+    return f"{setting} = {problem['input']!r:.60}: {problem['msg'].removeprefix('Input ')}"
