@@ -1,0 +1,1 @@
+"""Where worker processes run. An executor only starts, polls and stops them."""

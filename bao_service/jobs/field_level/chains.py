@@ -1,0 +1,62 @@
+"""Build the library's chains from a spec and its prepared inputs."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bao_kernels.cosmology import DampedSine, DilatedWiggles, LinearSpectrum, WiggleTemplate
+from bao_kernels.forward import ForwardModel
+from bao_kernels.inference import FieldLevelChain, FieldLevelPosterior, InitialField, Priors
+from bao_service.jobs.worker import StoredChain
+from bao_service.specs.field_level import FieldLevelSpec
+from bao_service.store.formats import Arrays
+
+
+def forward_model(spec: FieldLevelSpec, threads: int) -> ForwardModel:
+    """Return the model that [model] describes."""
+    settings = spec.model.model_dump(exclude={"wiggles", "wiggle_amplitude"})
+    return ForwardModel(box=spec.data.box, threads=threads, **settings)
+
+
+def wiggle_template(spec: FieldLevelSpec, spectrum: LinearSpectrum) -> WiggleTemplate:
+    """Return P(k, β) for a spectrum at the data's redshift."""
+    if spec.model.wiggles == "damped_sine":
+        return DampedSine.fit(spectrum, spec.model.wiggle_amplitude)
+    return DilatedWiggles(spectrum, spec.model.wiggle_amplitude)
+
+
+def chain_maker(
+    spec: FieldLevelSpec, prepared: Arrays, model: ForwardModel
+) -> Callable[[int], StoredChain]:
+    """Return the maker of chains by index. They share one posterior, and so its buffers."""
+    priors = Priors(
+        beta=(spec.priors.beta[0], spec.priors.beta[1]),
+        bias=spec.priors.bias,
+        shot_noise=float(prepared["shot_noise"]) if "shot_noise" in prepared else None,
+        rescale=spec.priors.rescale,
+    )
+    template = wiggle_template(spec, LinearSpectrum(prepared["k"], prepared["power"]))
+    posterior = FieldLevelPosterior(
+        model, prepared["data_modes"], template, priors, spec.sampler.marginalise_bias
+    )
+    initial = None
+    if known := spec.initial_field:
+        initial = InitialField(prepared["initial_modes"], beta=known.beta, fixed=known.fixed)
+
+    def make(index: int) -> StoredChain:
+        chain = FieldLevelChain(
+            posterior,
+            seed=spec.seed,
+            index=index,
+            scheme=spec.sampler.scheme,
+            warmup=spec.sampler.warmup,
+            initial=initial,
+        )
+
+        def averages() -> Arrays:
+            count, mean, variance = chain.moments()
+            return {"count": np.array(count), "mean": mean, "variance": variance}
+
+        return StoredChain(chain, averages, lambda: {"initial_field": chain.field()})
+
+    return make

@@ -1,0 +1,90 @@
+"""How a field-level job samples, and what that will take."""
+
+import math
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from bao_service.executors.base import Executor
+from bao_service.jobs.convergence import StoppingRule
+from bao_service.jobs.estimates import Estimate
+from bao_service.jobs.field_level.result import CONVENTIONS
+from bao_service.jobs.pool import Layout
+from bao_service.jobs.rounds import ROUNDS_AHEAD, Rounds
+from bao_service.jobs.sampling import SamplingPlan
+from bao_service.jobs.worker import StoredChain
+from bao_service.specs.field_level import FieldLevelSpec
+from bao_service.store.folder import JobFolder
+from bao_service.store.formats import Arrays, read_arrays
+
+ROUND_DRAWS = 10
+
+# Typical figures of the default sampler. The progress display replaces them by measured ones.
+_GRADIENT_SECONDS_PER_PARTICLE = 60e-9
+_GRADIENTS_PER_DRAW = 20
+_DRAWS_PER_EFFECTIVE_SAMPLE = 3
+_INTERPRETER_BYTES = 250_000_000
+_CHECKPOINT_BYTES_PER_CELL = 48
+_TRACE_BYTES_PER_ITERATION = 600
+
+
+def sampling_plan(spec: FieldLevelSpec, prepared: Arrays, executor: Executor) -> SamplingPlan:
+    """Return the plan that [sampler] describes."""
+    sampler = spec.sampler
+    expected_draws = math.ceil(_DRAWS_PER_EFFECTIVE_SAMPLE * sampler.target_ess / sampler.chains)
+    return SamplingPlan(
+        source=chain_source,
+        layout=Layout.fit(sampler.chains, _worker_bytes(prepared), executor),
+        rounds=Rounds(int(prepared["warmup"]), ROUND_DRAWS, sampler.max_draws),
+        rule=StoppingRule(("beta",), sampler.target_ess),
+        expected_draws=min(expected_draws, sampler.max_draws),
+        snapshot_every=sampler.save_field_every,
+        snapshot_shapes={"initial_field": [int(prepared["grid_size"])] * 3},
+        pool_averages=pool_moments,
+        attributes={"conventions": CONVENTIONS},
+    )
+
+
+def estimate(spec: FieldLevelSpec, prepared: Arrays, executor: Executor) -> Estimate:
+    """Return the time to the target, the workers' memory, and the disk space at `max_draws`."""
+    plan = sampling_plan(spec, prepared, executor)
+    layout, rounds, cells = plan.layout, plan.rounds, int(prepared["grid_size"]) ** 3
+    gradients = _GRADIENTS_PER_DRAW * (rounds.warmup + plan.expected_draws) * layout.chains
+    core_seconds = gradients * _GRADIENT_SECONDS_PER_PARTICLE * int(prepared["particles"])
+    snapshots = rounds.max_draws // plan.snapshot_every if plan.snapshot_every else 0
+    chain_bytes = (
+        (ROUNDS_AHEAD + 4) * _CHECKPOINT_BYTES_PER_CELL * cells
+        + rounds.last * _TRACE_BYTES_PER_ITERATION
+        + snapshots * 4 * cells
+    )
+    return Estimate(
+        seconds=core_seconds / (layout.workers * layout.threads),
+        memory_bytes=layout.workers * _worker_bytes(prepared),
+        disk_bytes=layout.chains * chain_bytes + sum(array.nbytes for array in prepared.values()),
+        layout=str(layout),
+    )
+
+
+def chain_source(folder: JobFolder, threads: int) -> Callable[[int], StoredChain]:
+    """In a worker, build the posterior from the job folder alone."""
+    from bao_service.jobs.field_level.chains import chain_maker, forward_model
+
+    spec = FieldLevelSpec.model_validate(folder.identity()["spec"])
+    return chain_maker(spec, read_arrays(folder.prepared_file), forward_model(spec, threads))
+
+
+def pool_moments(chains: Iterable[Arrays]) -> dict[str, Arrays]:
+    """Return the mean and variance of the initial field over the draws of all chains."""
+    total, mean, squares = 0, np.zeros(()), np.zeros(())
+    for moments in chains:
+        count = int(moments["count"])
+        offset = moments["mean"].astype(float) - mean
+        total += count
+        squares = squares + count * (moments["variance"] + offset**2 * (total - count) / total)
+        mean = mean + offset * count / total
+    pooled = {"mean": mean, "variance": squares / total}
+    return {"initial_field": {name: grid.astype(np.float32) for name, grid in pooled.items()}}
+
+
+def _worker_bytes(prepared: Arrays) -> int:
+    return int(prepared["memory_bytes"]) + _INTERPRETER_BYTES

@@ -1,0 +1,96 @@
+"""Judge a field-level job's draws, and say what they mean."""
+
+from typing import Any
+
+from bao_service.jobs.convergence import StoppingRule, Summaries, summarise_all
+from bao_service.jobs.sampling import Samples
+from bao_service.specs.field_level import FieldLevelSpec
+from bao_service.store.formats import Arrays
+
+CONVENTIONS = {
+    "beta": "r_s / r_fid, which is 1 / alpha of the usual BAO fit",
+    "units": "lengths in Mpc/h, wavenumbers in h/Mpc, power in (Mpc/h)^3",
+    "fourier": "delta(x) = sum_k delta_k exp(+i k.x)",
+    "fields": "linear overdensity at the data's redshift, nodes at i L / n in its coordinates",
+    "gradients": "summed over chains; a forward pass alone counts as half",
+}
+
+
+def field_level_result(
+    spec: FieldLevelSpec, prepared: Arrays, samples: Samples, rule: StoppingRule
+) -> dict[str, Any]:
+    """Return the content of result.json, apart from what every kind of job records."""
+    from bao_kernels.inference import detection
+
+    draws, stats = samples.parameters(), samples.stats()
+    summaries = summarise_all(draws)
+    for name, summary in summaries.items():
+        summary["converged"] = rule.converged(name, summary)
+    significance = detection.wiggle_significance(stats)
+    low, high = spec.priors.beta
+
+    if not significance >= detection.DETECTION_THRESHOLD:
+        verdict = "unconstrained"
+        reason = (
+            f"The wiggles are not detected: {significance:.1f}σ, where "
+            f"{detection.DETECTION_THRESHOLD:g}σ is needed. Do not quote an error on β."
+        )
+    elif detection.reaches_prior_edges(draws["beta"], (low, high)):
+        verdict = "unconstrained"
+        reason = f"β reaches the edges of its prior, {low:g} to {high:g}. Do not quote its error."
+    else:
+        verdict, reason = _convergence(summaries, rule, significance)
+
+    chains, length = draws["beta"].shape
+    divergences = int(stats["diverging"].sum())
+    return {
+        "verdict": verdict,
+        "reason": reason,
+        "warnings": _warnings(summaries, rule, chains, divergences),
+        "parameters": summaries,
+        "wiggle_significance": significance,
+        "sampler": {
+            "chains": chains,
+            "draws": length,
+            "warmup": samples.warmup,
+            "acceptance": stats["acceptance_rate"].mean(),
+            "divergences": divergences,
+        },
+        "cost": {
+            "gradients": stats["gradients"].sum(),
+            "warmup_gradients": samples.warmup_stats()["gradients"].sum(),
+        },
+        "fiducial": {"sigma8": prepared["sigma8"], "bao_scale": prepared["bao_scale"]},
+        "shot_noise": prepared.get("shot_noise"),
+        "conventions": CONVENTIONS,
+    }
+
+
+def _convergence(summaries: Summaries, rule: StoppingRule, significance: float) -> tuple[str, str]:
+    beta = summaries["beta"]
+    if rule.met(summaries):
+        return "converged", (
+            f"β = {beta['mean']:.4f} ± {beta['sd']:.4f}, with the wiggles detected at "
+            f"{significance:.1f}σ."
+        )
+    if beta["status"] == "stuck":
+        return "unconverged", "A chain of β never moved. Try a longer sampler.warmup."
+    remedy = "Raise sampler.max_draws and run again."
+    if beta["ess"] is None or beta["r_hat"] is None:
+        return "unconverged", f"There are too few draws to judge β. {remedy}"
+    return "unconverged", (
+        f"β has ESS {beta['ess']:.0f} and R-hat {beta['r_hat']:.3f}, and needs "
+        f"{rule.target_ess:g} and under {rule.max_r_hat:g}. {remedy}"
+    )
+
+
+def _warnings(summaries: Summaries, rule: StoppingRule, chains: int, divergences: int) -> list[str]:
+    warnings = []
+    lagging = [n for n, s in summaries.items() if not s["converged"] and n not in rule.parameters]
+    if lagging:
+        warnings.append(f"These nuisance parameters have not converged: {', '.join(lagging)}.")
+    if divergences:
+        warnings.append(f"{divergences} of the trajectories diverged after warm-up.")
+    if chains == 1:
+        warnings.append("With one chain, R-hat compares only its halves and can miss a mode.")
+    return warnings

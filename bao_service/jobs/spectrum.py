@@ -1,0 +1,58 @@
+"""The fiducial spectrum that a [cosmology] table asks for."""
+
+import hashlib
+import os
+from contextlib import suppress
+from importlib.metadata import version
+from inspect import getsource
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from bao_kernels.cosmology import LinearSpectrum, camb_spectrum, growth_factor
+from bao_service.jobs.progress import Observer
+from bao_service.readers import read_linear_power
+from bao_service.specs.cosmology import Cosmology
+from bao_service.store.formats import DamagedError, encode_arrays, read_arrays
+
+PAPER_TABLE = Path(__file__).parents[1] / "data" / "fiducial_z0.txt"
+
+
+def fiducial_spectrum(cosmology: Cosmology, redshift: float, observer: Observer) -> LinearSpectrum:
+    """Return the spectrum grown to a redshift, and show the numbers that expose wrong units."""
+    if cosmology.linear_power:
+        source = cosmology.linear_power.name
+        table, table_redshift = read_linear_power(
+            cosmology.linear_power, redshift=cosmology.linear_power_redshift
+        )
+    elif cosmology.preset:
+        source = "the paper's cosmology"
+        table, table_redshift = read_linear_power(PAPER_TABLE, redshift=0.0)
+    else:
+        source, table, table_redshift = "CAMB", _cached_camb_spectrum(cosmology), 0.0
+    observer.note(
+        f"Linear spectrum from {source}: sigma8 = {table.sigma8:.3f} at z = {table_redshift:g}, "
+        f"BAO scale {table.bao_scale:.1f} Mpc/h."
+    )
+    return table.scaled(growth_between(cosmology, table_redshift, redshift) ** 2)
+
+
+def growth_between(cosmology: Cosmology, start: float, end: float) -> float:
+    """Return the factor by which a linear field grows from one redshift to another."""
+    return growth_factor(cosmology.Omega_m, end) / growth_factor(cosmology.Omega_m, start)
+
+
+def _cached_camb_spectrum(cosmology: Cosmology) -> LinearSpectrum:
+    parameters = cosmology.model_dump(include={"Omega_m", "Omega_b", "h", "n_s", "sigma8"})
+    arguments = {name.lower(): value for name, value in parameters.items()}
+    key = repr((arguments, version("camb"), getsource(camb_spectrum)))
+    path = user_cache_path("baofield") / "camb" / f"{hashlib.sha256(key.encode()).hexdigest()}.npz"
+    with suppress(DamagedError, OSError):
+        return LinearSpectrum(**read_arrays(path))
+    spectrum = camb_spectrum(**arguments)
+    with suppress(OSError):  # A read-only home only costs the time.
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(f".{os.getpid()}")
+        partial.write_bytes(encode_arrays({"k": spectrum.k, "power": spectrum.power}))
+        partial.replace(path)
+    return spectrum

@@ -1,0 +1,82 @@
+import importlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray
+
+from bao_kernels.sampling.diagnostics import summarise
+from bao_service.executors.local import LocalExecutor
+from bao_service.jobs.job import Runtime
+from bao_service.jobs.kinds import KINDS
+from bao_service.jobs.lifecycle import run_job
+from bao_service.store.folder import JobFolder
+
+HERE = Path(__file__).parent
+
+
+class Notes(list):
+    """An observer that keeps what it is told."""
+
+    note = list.append
+
+    def progress(self, progress):
+        self.latest = progress
+
+
+class Toy:
+    """Runs toy jobs in one folder, and checks them against a plain loop without any store."""
+
+    def __init__(self, module, directory):
+        self.module, self.notes = module, Notes()
+        self.folder = JobFolder(directory / "job")
+        self.centre = directory / "centre.txt"
+        self.centre.write_text("1.0")
+
+    def spec(self, **settings):
+        return self.module.ToySpec(**{"centre": self.centre, **settings})
+
+    def run(self, cores=2, **settings):
+        executor = LocalExecutor()
+        executor.cores = cores
+        return run_job(self.spec(**settings), self.folder.path, Runtime(executor, self.notes))
+
+    def tree(self):
+        return xarray.open_datatree(self.folder.zarr_path, engine="zarr").load()
+
+    def expected(self, **settings):
+        """Return β with its warm-up, and the fields after it, up to the deciding round."""
+        spec, warmup = self.spec(**settings), self.module.WARMUP
+        chains = [self.module.ToyChain(spec, index, 1.0) for index in range(spec.chains)]
+        betas, fields = [], []
+        for draws in range(1 - warmup, spec.max_draws + 1):
+            betas.append([chain.step().parameters["beta"] for chain in chains])
+            fields.append([chain.field for chain in chains])
+            if draws > 0 and draws % spec.round_draws == 0:
+                summary = summarise(np.transpose(betas[warmup:]))
+                if summary.ess >= spec.target_ess and summary.r_hat < 1.05:
+                    break
+        return np.transpose(betas), np.swapaxes(fields[warmup:], 0, 1)
+
+    def assert_as_uninterrupted(self, **settings):
+        (betas, fields), tree = self.expected(**settings), self.tree()
+        stored = np.hstack([tree["warmup_posterior/beta"], tree["posterior/beta"]])
+        np.testing.assert_array_equal(stored, betas)
+        np.testing.assert_allclose(tree["initial_field/mean"], fields.mean((0, 1)), atol=1e-6)
+        np.testing.assert_allclose(tree["initial_field/variance"], fields.var((0, 1)), rtol=1e-6)
+        if every := settings.get("snapshot_every"):
+            kept = np.arange(fields.shape[1])[every - 1 :: every]
+            np.testing.assert_array_equal(tree["fields"].draw, kept)
+            np.testing.assert_array_equal(tree["fields/field"], fields[:, kept].astype("f4"))
+        assert self.folder.result()["parameters"]["beta"]["mean"] == pytest.approx(
+            float(tree["posterior/beta"].mean()), rel=1e-12
+        )
+
+
+@pytest.fixture
+def toy(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(HERE)
+    monkeypatch.setenv("PYTHONPATH", str(HERE))
+    module = importlib.import_module("toy_job")
+    monkeypatch.setitem(KINDS, "toy", module.KIND)
+    return Toy(module, tmp_path)

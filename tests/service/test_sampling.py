@@ -1,0 +1,165 @@
+import json
+
+import pytest
+
+from bao_kernels.errors import BaofieldError, InputError, NoiseCollapseError
+from bao_service.jobs.convergence import StoppingRule
+from bao_service.jobs.pool import Layout
+from bao_service.store.chain import BLOCK_ROWS, ChainFolder
+from bao_service.store.formats import DamagedError
+
+
+def flip_a_bit(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
+def test_a_chain_that_runs_ahead_changes_nothing(toy, monkeypatch):
+    monkeypatch.setenv("TOY_DELAY_1", "0.01")
+    toy.run(snapshot_every=3)
+
+    toy.assert_as_uninterrupted(snapshot_every=3)
+    tree = toy.tree()
+    assert ChainFolder(toy.folder, 0).committed() > toy.module.WARMUP + tree["posterior"].draw.size
+    assert tree["sample_stats/diverging"].dtype == bool
+    assert tree["warmup_sample_stats/acceptance_rate"].dims == ("chain", "draw")
+    assert json.loads(toy.folder.result_file.read_text())["undefined"] is None
+
+
+@pytest.mark.parametrize("cores", [1, 2])
+def test_chains_that_outnumber_cores_take_turns(toy, cores):
+    toy.run(cores, chains=3)
+
+    toy.assert_as_uninterrupted(chains=3)
+    assert len(list(toy.folder.path.glob("logs/*"))) == cores
+
+
+def test_raising_the_limits_extends_a_job_as_if_they_had_always_been_higher(toy):
+    for limits in {"max_draws": 15}, {"max_draws": 500}, {"target_ess": 120}:
+        toy.run(snapshot_every=4, **limits)
+        toy.assert_as_uninterrupted(snapshot_every=4, **limits)
+
+
+def test_long_chains_span_blocks_and_keep_few_checkpoints(toy):
+    settings = {"round_draws": BLOCK_ROWS - toy.module.WARMUP, "target_ess": 1e6, "max_draws": 7500}
+    toy.run(**settings)
+
+    toy.assert_as_uninterrupted(**settings)
+    assert len(ChainFolder(toy.folder, 0).checkpoints()) <= 6
+
+
+def test_a_finished_job_is_not_run_again(toy):
+    first, second = toy.run(), toy.run()
+
+    assert second["parameters"] == first["parameters"]
+    assert second["cost"] == first["cost"]
+    assert len(list(toy.folder.path.glob("runs/*"))) == 2
+
+
+def test_changes_are_refused_but_a_moved_input_is_not(toy):
+    toy.run(max_draws=20)
+    with pytest.raises(InputError, match="seed = 0, not 1"):
+        toy.run(max_draws=20, seed=1)
+    with pytest.raises(InputError, match="max_draws = 20, which can be raised but not lowered"):
+        toy.run(max_draws=10)
+
+    toy.centre = toy.centre.rename(toy.centre.with_name("moved.txt"))
+    toy.run(max_draws=20)
+
+    toy.centre.write_text("1.5")
+    with pytest.raises(InputError, match="a different file as centre"):
+        toy.run(max_draws=20)
+    assert toy.folder.result()
+
+
+@pytest.mark.parametrize("resource", ["disk", "memory"])
+def test_a_job_that_cannot_fit_leaves_no_folder(toy, resource):
+    with pytest.raises(InputError, match=resource):
+        toy.run(**{f"{resource}_bytes": 10**18})
+    assert not toy.folder.path.exists()
+
+
+def test_a_folder_of_other_files_is_refused(toy):
+    toy.folder.path.mkdir()
+    (toy.folder.path / "thesis.tex").touch()
+    with pytest.raises(InputError, match="neither empty nor a job folder"):
+        toy.run()
+
+
+def test_damage_is_reported_and_regenerated(toy):
+    settings = {"snapshot_every": 5, "chains": 3}
+    toy.run(**settings)
+    draws = toy.tree()["posterior"].draw.size
+    first, second, third = (ChainFolder(toy.folder, index) for index in range(3))
+    deciding = toy.module.WARMUP + draws
+    flip_a_bit(first.checkpoint_file(deciding))
+    second.checkpoint_file(deciding).write_bytes(b"")
+    third.snapshot_file("field", draws // 5 - 1, ndim=3).unlink()
+    flip_a_bit(toy.folder.prepared_file)
+    flip_a_bit(toy.folder.zarr_path / "posterior/beta/c/0/0")
+    (toy.folder.zarr_path / "warmup_posterior/beta/c/1/0").unlink()
+
+    toy.run(**settings)
+
+    toy.assert_as_uninterrupted(**settings)
+    assert sum("damaged" in note for note in toy.notes) == 4
+
+
+def test_a_chain_with_no_intact_checkpoint_is_kept_and_refused(toy):
+    toy.run()
+    chain = ChainFolder(toy.folder, 1)
+    checkpoints = chain.checkpoints()
+    for iteration in checkpoints:
+        flip_a_bit(chain.checkpoint_file(iteration))
+
+    with pytest.raises(DamagedError, match=f"delete {chain.path}"):
+        toy.run()
+    assert chain.checkpoints() == checkpoints
+
+    chain.path.rename(toy.centre.with_name("deleted"))
+    toy.run()
+    toy.assert_as_uninterrupted()
+    assert any("starts again" in note for note in toy.notes)
+
+
+def test_a_collapse_counts_only_once_its_round_is_needed(toy, monkeypatch):
+    monkeypatch.setenv("TOY_DELAY_1", "0.01")
+    collapse_at = toy.expected()[0].shape[1] + 1
+    toy.run(collapse_at=collapse_at)
+    assert ChainFolder(toy.folder, 0).failure()
+    toy.assert_as_uninterrupted()
+
+    for _ in range(2):
+        with pytest.raises(NoiseCollapseError, match="The noise collapsed"):
+            toy.run(collapse_at=collapse_at, target_ess=200)
+        assert not toy.folder.result_file.exists()
+        assert not toy.folder.zarr_path.exists()
+        assert '"sd"' not in toy.folder.status_file.read_text()
+
+
+def test_a_chain_that_always_crashes_stops_the_job_and_says_why(toy):
+    with pytest.raises(BaofieldError, match="3 times without progress: RuntimeError: a bug"):
+        toy.run(chains=1, crash_at=3)
+    assert toy.folder.status()["state"] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("chains", "cores", "memory", "workers", "threads"),
+    [(2, 8, 100, 2, 4), (3, 8, 100, 3, 2), (5, 2, 100, 2, 1), (4, 8, 25, 2, 4), (2, 2, 5, 1, 2)],
+)
+def test_workers_share_cores_and_memory(chains, cores, memory, workers, threads):
+    class Machine:
+        def available_memory(self):
+            return memory
+
+    Machine.cores = cores
+    assert Layout.fit(chains, 10, Machine()) == Layout(chains, workers, threads)
+
+
+@pytest.mark.parametrize(
+    ("ess", "r_hat", "met"),
+    [(100, 1.049, True), (99, 1, False), (500, 1.05, False), (None, None, False)],
+)
+def test_stopping_needs_both_ess_and_r_hat(ess, r_hat, met):
+    assert StoppingRule(("beta",), 100).met({"beta": {"ess": ess, "r_hat": r_hat}}) == met
