@@ -46,7 +46,7 @@ class Priors(Section):
     """The priors that can be changed."""
 
     beta: list[float] = Field(default=[0.8, 1.2], min_length=2, max_length=2)
-    """The bounds of the flat prior on β, within 0.5 to 2."""
+    """The bounds of the flat prior on β, within 0.5 to 1.5."""
     bias: Literal["gaussian", "flat"] = "gaussian"
     """The prior on the bias coefficients."""
     rescale: bool | None = None
@@ -54,8 +54,8 @@ class Priors(Section):
 
     @model_validator(mode="after")
     def _ordered_bounds(self) -> Self:
-        if not 0.5 <= self.beta[0] < self.beta[1] <= 2:
-            raise ValueError("'beta' must be [low, high] with 0.5 <= low < high <= 2")
+        if not 0.5 <= self.beta[0] < self.beta[1] <= 1.5:
+            raise ValueError("'beta' must be [low, high] with 0.5 <= low < high <= 1.5")
         return self
 
 
@@ -87,7 +87,7 @@ class InitialField(Section):
     """The array to read from a file that holds several."""
     redshift: Redshift
     """The redshift to which that field is grown."""
-    beta: float = Field(default=1.0, ge=0.5, le=2)
+    beta: float = Field(default=1.0, ge=0.5, le=1.5)
     """The BAO scale with which it was drawn."""
     fixed: bool = False
     """Hold its phases fixed (the paper's FixedIC), instead of only starting there."""

@@ -80,3 +80,8 @@ def toy(tmp_path, monkeypatch):
     module = importlib.import_module("toy_job")
     monkeypatch.setitem(KINDS, "toy", module.KIND)
     return Toy(module, tmp_path)
+
+
+@pytest.fixture
+def runtime():
+    return Runtime(LocalExecutor(), Notes())

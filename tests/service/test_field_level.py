@@ -1,0 +1,133 @@
+import numpy as np
+import pytest
+import xarray
+
+from bao_kernels.cosmology import growth_factor
+from bao_kernels.errors import InputError
+from bao_kernels.inference import detection
+from bao_service.jobs import field_level
+from bao_service.jobs import spectrum as spectrum_module
+from bao_service.jobs.convergence import StoppingRule
+from bao_service.jobs.field_level.chains import chain_maker, forward_model
+from bao_service.jobs.field_level.result import field_level_result
+from bao_service.jobs.kinds import parse_job
+from bao_service.jobs.lifecycle import run_job
+from bao_service.jobs.sampling import Samples
+from bao_service.specs.cosmology import Cosmology
+
+BOX = 150.0
+
+
+@pytest.fixture
+def make_spec(tmp_path, rng):
+    """Return a maker of small jobs, whose tables can be added to."""
+    np.save(tmp_path / "points.npy", rng.uniform(0, BOX, (2000, 3)))
+    np.save(tmp_path / "counts.npy", rng.poisson(2.0, (12, 12, 12)))
+    noise = rng.standard_normal((12, 12, 12))
+    np.save(tmp_path / "delta.npy", noise - noise.mean())
+
+    def make(**tables):
+        settings = {
+            "data": {"box": BOX, "redshift": 1.0},
+            "cosmology": {"Omega_m": 0.3, "preset": "paper"},
+            "model": {"cutoff": 0.2},
+        }
+        for name, table in tables.items():
+            settings[name] = settings.get(name, {}) | table
+        return parse_job({"kind": "field_level", **settings}, lambda name: tmp_path / name)
+
+    return make
+
+
+def test_an_extended_job_stores_what_the_library_draws(make_spec, runtime, tmp_path):
+    sampler = {"warmup": 40, "save_field_every": 1}
+    for max_draws in 4, 12:
+        spec = make_spec(data={"catalog": "points.npy"}, sampler=sampler | {"max_draws": max_draws})
+        result = run_job(spec, tmp_path / "job", runtime)
+    tree = xarray.open_datatree(tmp_path / "job" / "chains.zarr", engine="zarr")
+
+    prepared = field_level.prepare(spec, runtime)
+    chain = chain_maker(spec, prepared, forward_model(spec, threads=1))(1).chain
+    betas = [chain.step().parameters["beta"] for _ in range(chain.warmup + 12)]
+    np.testing.assert_array_equal(tree["posterior/beta"][1], betas[chain.warmup :])
+    fields = tree["fields/initial_field"].values
+    np.testing.assert_array_equal(fields[1, -1], chain.field())
+    np.testing.assert_allclose(tree["initial_field/mean"], fields.mean((0, 1)), atol=1e-5)
+    np.testing.assert_allclose(tree["initial_field/variance"], fields.var((0, 1)), rtol=1e-4)
+    assert result["verdict"] == "unconstrained"  # The points are uniform.
+    assert result["cost"]["gradients"] == tree["sample_stats/gradients"].sum()
+    assert result["cost"]["warmup_gradients"] == tree["warmup_sample_stats/gradients"].sum()
+
+
+@pytest.mark.parametrize(
+    ("data", "shot_noise"),
+    [
+        ({"catalog": "points.npy"}, BOX**3 / 2000),
+        ({"grid": "counts.npy", "quantity": "counts"}, BOX**3 / (2 * 12**3)),
+        ({"grid": "delta.npy", "shot_noise": 700.0}, 700.0),
+        ({"grid": "delta.npy"}, 0),
+    ],
+)
+def test_the_shot_noise_is_passed_on_whenever_it_is_known(make_spec, runtime, data, shot_noise):
+    prepared = field_level.prepare(make_spec(data=data), runtime)
+    # The mean of the counts scatters by 1.7%.
+    assert prepared.get("shot_noise", 0) == pytest.approx(shot_noise, rel=0.06)
+
+
+def test_spectrum_and_initial_field_grow_to_the_redshift_of_the_data(make_spec, runtime, spectrum):
+    spec = make_spec(data={"grid": "delta.npy"}, initial_field={"grid": "delta.npy", "redshift": 0})
+    prepared, growth = field_level.prepare(spec, runtime), growth_factor(0.3, 1.0)
+
+    assert prepared["sigma8"] == pytest.approx(growth * spectrum.sigma8)
+    np.testing.assert_allclose(prepared["initial_modes"], growth * prepared["data_modes"], 1e-5)
+    assert any(f"sigma8 = {spectrum.sigma8:.3f} at z = 0" in note for note in runtime.observer)
+
+
+def test_a_cutoff_above_nyquist_is_refused_before_the_folder_exists(make_spec, runtime, tmp_path):
+    spec = make_spec(data={"grid": "delta.npy"}, model={"cutoff": 0.3})
+    with pytest.raises(InputError, match="Nyquist"):
+        run_job(spec, tmp_path / "job", runtime)
+    assert not (tmp_path / "job").exists()
+
+
+def test_camb_runs_once_for_each_cosmology(monkeypatch, tmp_path, runtime, spectrum):
+    calls = []
+
+    def camb_spectrum(omega_m, omega_b, h, n_s, sigma8):
+        calls.append(sigma8)
+        return spectrum.scaled(sigma8**2)
+
+    monkeypatch.setattr(spectrum_module, "camb_spectrum", camb_spectrum)
+    monkeypatch.setattr(spectrum_module, "user_cache_path", lambda _: tmp_path)
+    for sigma8 in 0.8, 0.9, 0.8:
+        cosmology = Cosmology(Omega_m=0.3, Omega_b=0.05, h=0.7, n_s=0.96, sigma8=sigma8)
+        result = spectrum_module.fiducial_spectrum(cosmology, 0.0, runtime.observer)
+        np.testing.assert_array_equal(result.power, sigma8**2 * spectrum.power)
+    assert calls == [0.8, 0.9]
+
+
+@pytest.mark.parametrize(
+    ("significance", "centre", "draws", "verdict"),
+    [
+        (5.0, 1.0, 200, "converged"),
+        (5.0, 1.0, 20, "unconverged"),
+        (5.0, 1.0, 4, "unconverged"),
+        (5.0, 1.19, 200, "unconstrained"),
+        (0.5, 1.0, 200, "unconstrained"),
+        (np.nan, 1.0, 200, "unconstrained"),
+    ],
+)
+def test_verdicts(make_spec, monkeypatch, rng, significance, centre, draws, verdict):
+    monkeypatch.setattr(detection, "wiggle_significance", lambda _: significance)
+    scatter = rng.standard_normal((2, draws))
+    trace = {
+        "parameters/beta": centre + 0.003 * scatter,
+        "parameters/split": scatter + np.array([[0], [5]]),
+        **{f"stats/{name}": 0 * scatter for name in ("diverging", "acceptance_rate", "gradients")},
+    }
+    spec, prepared = make_spec(data={"grid": "delta.npy"}), {"sigma8": 0.8, "bao_scale": 100.0}
+    result = field_level_result(spec, prepared, Samples(trace, 0), StoppingRule(("beta",), 100))
+
+    assert result["verdict"] == verdict
+    assert ("±" in result["reason"]) == (verdict == "converged")
+    assert result["warnings"] == ["These nuisance parameters have not converged: split."]
