@@ -66,7 +66,8 @@ class ForwardModel:
         self._basis = BASES[bias](self.modes, lpt, self._window(tolerance), self.workspace)
         matter, *others = self._basis.names
         self.operator_names = (matter, "laplacian_delta", *others)
-        self._calls = 0
+        self.passes = 0  # Forward and backward, so far.
+        self._latest = 0
 
     @property
     def particles(self) -> int:
@@ -90,14 +91,15 @@ class ForwardModel:
         """
         if np.shape(delta) != (len(self.modes),):
             raise InputError(f"Expected {len(self.modes)} packed modes, not {np.shape(delta)}.")
-        self._calls = call = self._calls + 1
+        self._latest = call = self.passes = self.passes + 1
         (matter, *others), basis_pullback = self._basis(
             np.ascontiguousarray(delta, self.workspace.complex)
         )
 
         def pullback(operators_cot: np.ndarray) -> np.ndarray:
-            if call != self._calls:
+            if call != self._latest:
                 raise RuntimeError("this pullback's memory was reused by a later call")
+            self.passes += 1
             basis_cot = np.array(operators_cot[1:], self.workspace.complex)
             basis_cot[0] *= self._laplacian
             basis_cot[0] += operators_cot[0]

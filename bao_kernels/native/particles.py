@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from bao_kernels.native.compile import helper, kernel
-from bao_kernels.native.simd import fold, load, store, zeros
+from bao_kernels.native.simd import every, fold, load, prefetch, store, zeros
 from bao_kernels.native.workspace import Workspace
 
 Array = np.ndarray
 _BATCH = 128
+_LANES = 16
 _STRIDE = 8  # Neighbours write overlapping rows, which stalls the CPU, so they take turns.
 
 
@@ -41,8 +42,8 @@ def _tabulate(window: Array, terms: int, width: int, offsets: Array, out: Array,
     """Write the weights of the nodes along x and y to out[slot], for a whole batch."""
     for axis in range(2):
         for node in range(width):
-            for p in range(0, _BATCH, 16):
-                t, value = load(offsets, axis * _BATCH + p, 16), zeros(out, 16)
+            for p in range(0, _BATCH, _LANES):
+                t, value = load(offsets, axis * _BATCH + p, _LANES), zeros(out, _LANES)
                 for term in range(terms):
                     value = value * t + window[slot, term, node]
                 store(out, ((slot * 2 + axis) * width + node) * _BATCH + p, value)
@@ -52,7 +53,7 @@ def _tabulate(window: Array, terms: int, width: int, offsets: Array, out: Array,
 def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, Any]:
     """Compile for one stencil shape: the loops over nodes and channels then unroll."""
     channels = _padded(weighted + unit)
-    lanes = width * channels
+    lanes, chunk = width * channels, _LANES * channels
     skip = int(unit)
 
     @kernel
@@ -91,12 +92,16 @@ def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, An
                         along_z = along_z * offsets[2, q] + load(rows, term * lanes, lanes)
                     strength = strength * along_z
                     corner = cells[1, q] * row_length + cells[2, q] * channels
-                    for j in range(width):
-                        row = strength * table[np.uintp((width + j) * _BATCH + p)]
-                        for i in range(width):
-                            at = planes[np.uintp(x + i)] + corner + j * row_length
-                            along_x = table[np.uintp(i * _BATCH + p)]
-                            store(grid, at, load(grid, at, lanes) + row * along_x)
+                    prefetch(
+                        grid, planes[x + q % np.uintp(width)] + corner + (width + 1) * row_length
+                    )
+                    for i in range(width):
+                        row = strength * table[np.uintp(i * _BATCH + p)]
+                        at = planes[np.uintp(x + i)] + corner
+                        for j in range(width):
+                            along_y = table[np.uintp((width + j) * _BATCH + p)]
+                            store(grid, at, load(grid, at, lanes) + row * along_y)
+                            at += row_length
 
     @kernel
     def gather(
@@ -107,7 +112,8 @@ def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, An
         cells = np.empty((3, _BATCH), np.int32)
         offsets = np.zeros((3, _BATCH), grid.dtype)
         table = np.empty(4 * width * _BATCH, grid.dtype)
-        sums = np.empty((4, _BATCH * channels), grid.dtype)  # The value, then its three slopes.
+        sums = np.zeros((4 * _BATCH + 1) * channels, grid.dtype)  # The value, then three slopes.
+        split = np.empty((channels, 4 * _BATCH), grid.dtype)
         for first in range(start, stop, _BATCH):
             count = min(_BATCH, stop - first)
             for axis in range(3):
@@ -118,6 +124,7 @@ def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, An
             for q in range(np.uintp(count)):
                 p, x = np.intp(q), np.uint32(cells[0, q])
                 corner = cells[1, q] * row_length + cells[2, q] * channels
+                prefetch(grid, planes[x + q % np.uintp(width)] + corner + (width + 1) * row_length)
                 value = slope_x = slope_y = zeros(grid, lanes)
                 for i in range(width):
                     at = planes[np.uintp(x + i)] + corner
@@ -141,17 +148,21 @@ def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, An
                     store(sums, (_BATCH + p) * channels, fold(slope_x * along_z, channels))
                     store(sums, (2 * _BATCH + p) * channels, fold(slope_y * along_z, channels))
                     store(sums, (3 * _BATCH + p) * channels, fold(value * z_slope, channels))
+            for c in range(weighted + skip):
+                for p in range(0, _BATCH if slopes is None else 4 * _BATCH, _LANES):
+                    interleaved = load(sums, p * channels + c, chunk)
+                    store(split, c * 4 * _BATCH + p, every(interleaved, channels))
             at = np.uintp(first)
             for c in range(weighted):
                 for q in range(np.uintp(count)):
-                    values[c, at + q] = sums[0, q * np.uintp(channels) + np.uintp(skip + c)]
+                    values[c, at + q] = split[skip + c, q]
             if slopes is not None:
                 for axis in range(3):
+                    own = np.uintp((axis + 1) * _BATCH)
                     for q in range(np.uintp(count)):
-                        own = q * np.uintp(channels)
-                        total = sums[axis + 1, own] if unit else grid.dtype.type(0)
+                        total = split[0, own + q] if unit else grid.dtype.type(0)
                         for c in range(weighted):
-                            total += weights[c, at + q] * sums[axis + 1, own + np.uintp(skip + c)]
+                            total += weights[c, at + q] * split[skip + c, own + q]
                         slopes[axis, at + q] = total
 
     return spread, gather
@@ -160,6 +171,7 @@ def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, An
 @cache
 def _plane_kernels(fields: int) -> tuple[Any, Any]:
     channels = _padded(fields)
+    chunk = _LANES * channels
 
     @kernel
     def drain(grid: Array, size: int, first: int, slab: Array) -> None:
@@ -171,12 +183,14 @@ def _plane_kernels(fields: int) -> tuple[Any, Any]:
                 for i in range(grid.shape[2]):
                     grid[x, y - size, i] += grid[x, y, i]
             for y in range(size):
-                for i in range(length, grid.shape[2]):
-                    grid[x, y, i - length] += grid[x, y, i]
-                row, at = grid[x, y], np.uintp(y * size)
-                for c in range(fields):
-                    for z in range(np.uintp(size)):
-                        slab[plane, c, at + z] = row[z * np.uintp(channels) + np.uintp(c)]
+                row = grid[x, y]
+                for i in range(length, len(row)):
+                    row[i - length] += row[i]
+                for next_z in range(0, size, _LANES):
+                    z = min(next_z, size - _LANES)
+                    for c in range(fields):
+                        values = every(load(row, z * channels + c, chunk), channels)
+                        store(slab, ((plane * fields + c) * size + y) * size + z, values)
 
     @kernel
     def fill(grid: Array, size: int, first: int, slab: Array) -> None:

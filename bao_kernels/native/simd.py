@@ -10,6 +10,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 TILE = 8  # Complex numbers along each side of a transposed tile.
@@ -74,6 +75,31 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
         builder.store(args[2], target, align=4)
 
     return types.void(array, types.intp, vector), emit
+
+
+@_intrinsic
+def every(_: Any, vector: Any, step: Any) -> Any:
+    """Return the elements 0, step, 2 step, ..."""
+    picked = range(0, vector.lanes, step.literal_value)
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return _shuffle(builder, args[0], args[0], picked)
+
+    return Vector(vector.dtype, len(picked))(vector, step), emit
+
+
+@_intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring an element into the cache. The index may be out of bounds."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        address = builder.bitcast(_address(context, builder, array, args[0], args[1], 1), pointer)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, flag(0), flag(3), flag(1)])  # Read, keep, data.
+
+    return types.void(array, types.intp), emit
 
 
 @_intrinsic

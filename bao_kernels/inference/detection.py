@@ -1,0 +1,29 @@
+"""Whether a posterior of beta is a measurement: are the wiggles there, and is the prior idle?"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+DETECTION_THRESHOLD = 2.0  # Standard deviations.
+_EDGE_WIDTH = 0.05  # Of the prior's range, on each side.
+_EDGE_SHARE = 0.025  # Of the draws.
+
+
+def wiggle_significance(stats: Mapping[str, np.ndarray]) -> float:
+    """Return the fitted amplitude of the wiggles over its error, or 0 if it is negative.
+
+    Let a multiply the wiggles, so that the chain runs at a = 1. The posterior mean of the score
+    is the slope of the marginal log likelihood there, so one Newton step gives the best a.
+    """
+    information = float(np.mean(stats["wiggle_information"]))
+    if information <= 0:
+        return 0.0
+    amplitude = 1 + float(np.mean(stats["wiggle_score"])) / information
+    return max(amplitude, 0.0) * information**0.5
+
+
+def reaches_prior_edges(beta: np.ndarray, bounds: tuple[float, float]) -> bool:
+    """Say whether enough draws lie next to the bounds for those to shape the error bar."""
+    margin = _EDGE_WIDTH * (bounds[1] - bounds[0])
+    beta = np.asarray(beta)
+    return bool(np.mean((beta < bounds[0] + margin) | (beta > bounds[1] - margin)) > _EDGE_SHARE)

@@ -1,0 +1,188 @@
+"""The joint posterior of the linear field, the BAO scale and the nuisance parameters."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from bao_kernels.cosmology import WiggleTemplate
+from bao_kernels.errors import InputError
+from bao_kernels.forward import ForwardModel
+from bao_kernels.inference.likelihood import BiasFit, EFTLikelihood, Likelihood
+from bao_kernels.inference.priors import RESCALE_SD, Priors
+from bao_kernels.native.shells import shell_mixture, shell_products
+
+BETA = 0
+FEWEST_MODES = 100
+
+
+class Point(NamedTuple):
+    """A packed linear field and parameters, with the shell sums that the density depends on."""
+
+    delta: np.ndarray
+    parameters: np.ndarray
+    gram: np.ndarray
+    power: np.ndarray  # The sum of |delta|^2.
+
+
+class Gradient(NamedTuple):
+    log_density: float
+    delta: np.ndarray
+    parameters: np.ndarray
+
+
+class FieldLevelPosterior:
+    """p(delta, parameters | data), where delta is the linear field at the data's redshift.
+
+    The parameters are beta; the Legendre coefficients of the smooth rescaling, if any; ln P_eps at
+    k = 0 and at the cutoff, between which sqrt(P_eps) is linear in k^2; and the bias coefficients,
+    unless they are integrated out. The slices `rescale`, `noise` and `bias` pick them.
+
+    Parameters
+    ----------
+    data : complex array
+        The overdensity, packed as `model.modes`.
+    template : WiggleTemplate
+        The linear spectrum at the data's redshift.
+    """
+
+    def __init__(
+        self,
+        model: ForwardModel,
+        data: np.ndarray,
+        template: WiggleTemplate,
+        priors: Priors | None = None,
+        marginalise_bias: bool = True,
+    ) -> None:
+        _check(model, data)
+        self.model, self.modes, self.template = model, model.modes, template
+        self.priors = priors = priors or Priors()
+        self.data = np.ascontiguousarray(data, model.workspace.complex)
+        self.marginalise_bias = marginalise_bias
+        k, counts = self.modes.shell_k, self.modes.shell_counts
+        self._likelihood = EFTLikelihood(counts, *priors.bias_normal(model.operator_names))
+        self._smooth_variance = template.smooth(k) / self.modes.volume
+        self._noise_mix = np.column_stack([1 - (k / model.cutoff) ** 2, (k / model.cutoff) ** 2])
+        self.cell_volume = self.modes.volume / self.modes.grid_size**3
+
+        self.rescale = slice(1, 1 + priors.rescale_terms)
+        self.noise = slice(self.rescale.stop, self.rescale.stop + 2)
+        sampled = 0 if marginalise_bias else len(model.operator_names)
+        self.bias = slice(self.noise.stop, self.noise.stop + sampled)
+        self.rescale_basis = self.smooth_basis(priors.rescale_terms)
+        self.bounds = np.tile([-np.inf, np.inf], (self.bias.stop, 1))
+        self.bounds[BETA] = priors.beta
+        self.bounds[self.noise] = np.log(priors.noise_bounds(self.cell_volume))
+
+    def __call__(
+        self, delta: np.ndarray, parameters: np.ndarray
+    ) -> tuple[Point, Callable[[], Gradient]]:
+        """Run the forward model. The function returned runs it backwards, for the gradient."""
+        operators, model_pullback = self.model(delta)
+        fields = (*operators, self.data)
+        point = Point(delta, parameters, self.products(*fields), self.products(delta)[:, 0, 0])
+
+        def gradient() -> Gradient:
+            log_density, likelihood, variance = self._evaluate(point)
+            operators_cot = shell_mixture(likelihood.operator_factors, fields, self.modes.shell)
+            delta_cot = self.mixture((1.0, model_pullback(operators_cot)), (-2 / variance, delta))
+            parameters_cot = np.zeros_like(parameters)
+            parameters_cot[: self.rescale.stop] = self.spectrum_slopes(
+                parameters
+            ) @ self.spectrum_score(point)
+            parameters_cot[self.rescale] -= parameters[self.rescale] / RESCALE_SD**2
+            shares = self._noise_mix * np.exp(parameters[self.noise] / 2)
+            parameters_cot[self.noise] = likelihood.log_variance_cot / shares.sum(axis=1) @ shares
+            parameters_cot[self.noise.stop - 1] += 0.5
+            if not self.marginalise_bias:
+                parameters_cot[self.bias] = likelihood.bias_cot
+            return Gradient(log_density, delta_cot, parameters_cot)
+
+        return point, gradient
+
+    def log_density(self, point: Point) -> float:
+        """Evaluate from the shell sums alone, so a change of parameters costs no transform."""
+        return self._evaluate(point)[0]
+
+    def linear_variance(self, parameters: np.ndarray) -> np.ndarray:
+        """Return P_L / V for each shell."""
+        wiggles = self.template.wiggles(self.modes.shell_k, parameters[BETA])
+        rescaling = np.exp(parameters[self.rescale] @ self.rescale_basis)
+        return self._smooth_variance * (1 + wiggles) * rescaling
+
+    def spectrum_slopes(self, parameters: np.ndarray) -> np.ndarray:
+        """Return the derivatives of ln P_L by beta and the rescaling: (parameters, shells)."""
+        k, beta = self.modes.shell_k, parameters[BETA]
+        by_beta = self.template.wiggles_slope(k, beta) / (1 + self.template.wiggles(k, beta))
+        return np.vstack([by_beta, self.rescale_basis])
+
+    def spectrum_score(self, point: Point) -> np.ndarray:
+        """Return the derivative of the log density by each shell's ln P_L, at a fixed field."""
+        return point.power / self.linear_variance(point.parameters) - self.modes.shell_counts
+
+    def noise_variance(self, parameters: np.ndarray) -> np.ndarray:
+        """Return P_eps / V for each shell."""
+        return (self._noise_mix @ np.exp(parameters[self.noise] / 2)) ** 2 / self.modes.volume
+
+    def fit_bias(self, point: Point) -> BiasFit:
+        return self._likelihood.fit_bias(point.gram, self.noise_variance(point.parameters))
+
+    def report(self, point: Point, rng: np.random.Generator) -> dict[str, float]:
+        """Name the parameters as the paper does. Integrated bias coefficients are drawn."""
+        parameters = point.parameters
+        at_zero, at_cutoff = np.exp(parameters[self.noise])
+        bias = self.fit_bias(point).draw(rng) if self.marginalise_bias else parameters[self.bias]
+        named = {
+            "beta": parameters[BETA],
+            "sigma_eps": np.sqrt(at_zero / self.cell_volume),
+            "sigma_eps2": (np.sqrt(at_cutoff / at_zero) - 1) / self.model.cutoff**2,
+            "noise_power": at_zero,
+            "noise_power_at_cutoff": at_cutoff,
+            **{f"b_{name}": b for name, b in zip(self.model.operator_names, bias, strict=True)},
+            **{f"rescale_{order}": c for order, c in enumerate(parameters[self.rescale])},
+        }
+        return {name: float(value) for name, value in named.items()}
+
+    def smooth_basis(self, terms: int) -> np.ndarray:
+        """Return the first Legendre polynomials over 0 < k < cutoff: (terms, shells)."""
+        return legendre.legvander(2 * self.modes.shell_k / self.model.cutoff - 1, terms).T[:terms]
+
+    def products(self, *fields: np.ndarray) -> np.ndarray:
+        """Sum the products of packed fields over each shell: (shells, fields, fields)."""
+        return shell_products(fields, self.modes.shell, len(self.modes.shell_k))
+
+    def mixture(self, *terms: tuple[np.ndarray | float, np.ndarray]) -> np.ndarray:
+        """Add up terms of the form (factor for each shell, packed field)."""
+        factors = np.empty((len(self.modes.shell_k), 1, len(terms)))
+        for column, (factor, _) in enumerate(terms):
+            factors[:, 0, column] = factor
+        return shell_mixture(factors, tuple(field for _, field in terms), self.modes.shell)[0]
+
+    def _evaluate(self, point: Point) -> tuple[float, Likelihood, np.ndarray]:
+        parameters = point.parameters
+        bias = None if self.marginalise_bias else parameters[self.bias]
+        likelihood = self._likelihood(point.gram, self.noise_variance(parameters), bias)
+        variance = self.linear_variance(parameters)
+        field_prior = -np.sum(point.power / variance) - self.modes.shell_counts @ np.log(variance)
+        rescale_prior = -np.sum((parameters[self.rescale] / RESCALE_SD) ** 2) / 2
+        # Uniform in sigma_eps and sigma_eps2 means proportional to sqrt(P_eps) at the cutoff.
+        noise_prior = parameters[self.noise][1] / 2
+        total = likelihood.log_density + field_prior + rescale_prior + noise_prior
+        return float(total), likelihood, variance
+
+
+def _check(model: ForwardModel, data: np.ndarray) -> None:
+    if not model.differentiable:
+        raise InputError(
+            'NGP assignment has no gradient, so it cannot be used for inference. Use "nufft".'
+        )
+    if 2 * len(model.modes) < FEWEST_MODES:
+        raise InputError(
+            f"Only {2 * len(model.modes)} modes lie below the cutoff, and inference needs at least "
+            f"{FEWEST_MODES}. Check that box is in Mpc/h and cutoff in h/Mpc."
+        )
+    if np.shape(data) != (len(model.modes),):
+        raise InputError(f"The data must be {len(model.modes)} packed modes, not {np.shape(data)}.")
+    if not np.isfinite(data).all() or not np.any(data):
+        raise InputError("The data must be finite, and have fluctuations below the cutoff.")

@@ -1,0 +1,63 @@
+"""The priors of a field-level inference (Babić et al., section 5.1, and ours for catalogues)."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from bao_kernels.errors import InputError
+
+RESCALE_TERMS = 4  # A cubic in k.
+RESCALE_SD = 0.5  # Of each Legendre coefficient of ln(P / P_fiducial).
+_SIGMA_EPS = np.array([0.05, 100.0])
+_BIAS_SD = 5.0
+_TRACER_LAPLACIAN_SD = 100.0  # (Mpc/h)^2: real tracers form from patches of up to 10 Mpc/h.
+
+
+@dataclass(frozen=True)
+class Priors:
+    """
+    Parameters
+    ----------
+    beta : (float, float)
+        Bounds of the uniform prior on the BAO scale.
+    bias : {"gaussian", "flat"}
+    shot_noise : float, optional
+        V / N of discrete tracers, in (Mpc/h)^3. The noise power is kept above it.
+    rescale : bool, optional
+        Whether to marginalise a smooth factor on the linear spectrum, so that only the wiggles
+        inform beta. By default this is done for discrete tracers.
+    """
+
+    beta: tuple[float, float] = (0.8, 1.2)
+    bias: Literal["gaussian", "flat"] = "gaussian"
+    shot_noise: float | None = None
+    rescale: bool | None = None
+
+    def __post_init__(self) -> None:
+        if not 0.5 <= self.beta[0] < self.beta[1] <= 1.5:
+            raise InputError(f"The bounds of beta must ascend within 0.5 to 1.5, not {self.beta}.")
+        if self.bias not in ("gaussian", "flat"):
+            raise InputError(f"The bias prior must be 'gaussian' or 'flat', not {self.bias!r}.")
+        if self.shot_noise is not None and not 0 < self.shot_noise < np.inf:
+            raise InputError(f"shot_noise must be positive, not {self.shot_noise}.")
+
+    @property
+    def rescale_terms(self) -> int:
+        wanted = self.shot_noise is not None if self.rescale is None else self.rescale
+        return RESCALE_TERMS * wanted
+
+    def noise_bounds(self, cell_volume: float) -> tuple[float, float]:
+        """Return the range of the noise power, which holds at every kept k."""
+        lowest, highest = _SIGMA_EPS**2 * cell_volume
+        if self.shot_noise is None:
+            return lowest, highest
+        return self.shot_noise, max(highest, 1e4 * self.shot_noise)
+
+    def bias_normal(self, operators: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean and the precision of each coefficient."""
+        mean = np.array([0.01 * (name == "delta") for name in operators])
+        sd = np.full(len(operators), _BIAS_SD if self.bias == "gaussian" else np.inf)
+        if self.bias == "gaussian" and self.shot_noise is not None:
+            sd[operators.index("laplacian_delta")] = _TRACER_LAPLACIAN_SD
+        return mean, sd**-2

@@ -1,0 +1,65 @@
+"""Where a chain starts."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from bao_kernels.errors import InputError
+from bao_kernels.inference.posterior import BETA, FieldLevelPosterior, Point
+
+
+class InitialField(NamedTuple):
+    """A known linear field at the data's redshift, packed as the model's modes.
+
+    `beta` is the BAO scale of the spectrum that it was drawn with; dividing by that spectrum gives
+    its phases. With `fixed` those phases never change (FixedIC); otherwise they are only a start.
+    """
+
+    modes: np.ndarray
+    beta: float = 1.0
+    fixed: bool = False
+
+
+def starting_point(
+    posterior: FieldLevelPosterior, rng: np.random.Generator, initial: InitialField | None
+) -> Point:
+    """Draw dispersed parameters, and a field from the posterior of linear theory given them."""
+    modes, complex_type = posterior.modes, posterior.data.dtype
+    parameters = np.zeros(len(posterior.bounds))
+    lowest, highest = posterior.priors.beta
+    parameters[BETA] = lowest + (highest - lowest) * rng.uniform(0.25, 0.75)
+    variance = posterior.linear_variance(parameters)
+
+    data_power = posterior.products(posterior.data)[:, 0, 0]
+    near_cutoff = modes.shell_k > 0.8 * modes.shell_k[-1]
+    total = data_power[near_cutoff].sum() / modes.shell_counts[near_cutoff].sum() * modes.volume
+    floor, ceiling = np.exp(posterior.bounds[posterior.noise][0])
+    noise_power = np.clip(total * rng.uniform(0.15, 0.4), 1.1 * floor, ceiling / 1.1)
+    parameters[posterior.noise] = np.log(noise_power)
+    noise = posterior.noise_variance(parameters)
+
+    if initial is None:
+
+        def misfit(log_bias: float) -> float:
+            expected = np.exp(2 * log_bias) * variance + noise
+            return float(np.sum(data_power / expected + modes.shell_counts * np.log(expected)))
+
+        # Taking the positive root settles the sign of b_delta, which the likelihood leaves open.
+        bias = np.exp(minimize_scalar(misfit, bounds=(-2, 4), method="bounded").x)
+        signal_share = bias**2 * variance / (bias**2 * variance + noise)
+        delta = posterior.mixture(
+            (signal_share / bias, posterior.data),
+            (np.sqrt(variance * (1 - signal_share)), modes.white_noise(rng).astype(complex_type)),
+        )
+    else:
+        if np.shape(initial.modes) != (len(modes),):
+            raise InputError(f"The initial field must be {len(modes)} packed modes.")
+        drawn_with = posterior.template.power(modes.shell_k, initial.beta) / modes.volume
+        given = np.ascontiguousarray(initial.modes, complex_type)
+        delta = posterior.mixture((np.sqrt(variance / drawn_with), given))
+
+    point, _ = posterior(delta, parameters)
+    if not posterior.marginalise_bias:
+        parameters[posterior.bias] = posterior.fit_bias(point).mean
+    return point
