@@ -77,15 +77,14 @@ def _parameter_table(summaries: Summaries) -> Table:
     table = Table("parameter", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for heading, _ in _COLUMNS.values():
         table.add_column(heading, justify="right", no_wrap=True)
-    table.add_column()
     for name, summary in summaries.items():
         cells = [_number(summary.get(key), style) for key, (_, style) in _COLUMNS.items()]
-        table.add_row(name, *cells, "" if summary.get("converged", True) else "unconverged")
+        table.add_row(name, *cells, style="" if summary.get("converged", True) else "yellow")
     return table
 
 
 def _number(value: float | None, style: str) -> str:
-    return "-" if value is None else format(value, style)
+    return "-" if value is None else format(value, style).removesuffix(".")
 
 
 def _listed(figures: dict[str, float]) -> str:

@@ -63,7 +63,9 @@ class Toy:
         stored = np.hstack([tree["warmup_posterior/beta"], tree["posterior/beta"]])
         np.testing.assert_array_equal(stored, betas)
         np.testing.assert_allclose(tree["initial_field/mean"], fields.mean((0, 1)), atol=1e-6)
-        np.testing.assert_allclose(tree["initial_field/variance"], fields.var((0, 1)), rtol=1e-6)
+        np.testing.assert_allclose(
+            tree["initial_field/variance"], fields.var((0, 1), ddof=1), rtol=1e-6
+        )
         if every := settings.get("snapshot_every"):
             kept = np.arange(fields.shape[1])[every - 1 :: every]
             np.testing.assert_array_equal(tree["fields"].draw, kept)

@@ -53,7 +53,9 @@ def test_an_extended_job_stores_what_the_library_draws(make_spec, runtime, tmp_p
     fields = tree["fields/initial_field"].values
     np.testing.assert_array_equal(fields[1, -1], chain.field())
     np.testing.assert_allclose(tree["initial_field/mean"], fields.mean((0, 1)), atol=1e-5)
-    np.testing.assert_allclose(tree["initial_field/variance"], fields.var((0, 1)), rtol=1e-4)
+    np.testing.assert_allclose(
+        tree["initial_field/variance"], fields.var((0, 1), ddof=1), rtol=1e-4
+    )
     assert result["verdict"] == "unconstrained"  # The points are uniform.
     assert result["cost"]["gradients"] == tree["sample_stats/gradients"].sum()
     assert result["cost"]["warmup_gradients"] == tree["warmup_sample_stats/gradients"].sum()

@@ -74,7 +74,8 @@ class ToyChain:
     def averages(self):
         count = self.iteration - WARMUP
         mean, square = self.sums / count
-        return {"count": np.array(count), "mean": mean, "variance": square - mean**2}
+        variance = (square - mean**2) * count / (count - 1)
+        return {"count": np.array(count), "mean": mean, "variance": variance}
 
 
 def chain_source(folder, threads):

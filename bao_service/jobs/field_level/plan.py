@@ -21,7 +21,7 @@ ROUND_DRAWS = 10
 
 # Typical figures of the default sampler. The progress display replaces them by measured ones.
 _GRADIENT_SECONDS_PER_PARTICLE = 60e-9
-_GRADIENTS_PER_DRAW = 20
+_GRADIENTS_PER_DRAW = 13
 _DRAWS_PER_EFFECTIVE_SAMPLE = 3
 _INTERPRETER_BYTES = 250_000_000
 _CHECKPOINT_BYTES_PER_CELL = 48
@@ -74,15 +74,16 @@ def chain_source(folder: JobFolder, threads: int) -> Callable[[int], StoredChain
 
 
 def pool_moments(chains: Iterable[Arrays]) -> dict[str, Arrays]:
-    """Return the mean and variance of the initial field over the draws of all chains."""
+    """Return the mean and sample variance of the initial field over all chains' draws."""
     total, mean, squares = 0, np.zeros(()), np.zeros(())
     for moments in chains:
         count = int(moments["count"])
         offset = moments["mean"].astype(float) - mean
         total += count
-        squares = squares + count * (moments["variance"] + offset**2 * (total - count) / total)
+        between = offset**2 * count * (total - count) / total
+        squares = squares + (count - 1) * moments["variance"] + between
         mean = mean + offset * count / total
-    pooled = {"mean": mean, "variance": squares / total}
+    pooled = {"mean": mean, "variance": squares / (total - 1)}
     return {"initial_field": {name: grid.astype(np.float32) for name, grid in pooled.items()}}
 
 
