@@ -22,16 +22,17 @@ from bao_kernels.sampling.hmc import Target, Transition, hmc_step
 K = dict(
     integrator=hmc.THREE_STAGE,
     length=3.0,
-    accept=0.75,
-    short=1.5,
+    accept=0.45,
+    short=2.0,
     warm=2.5,
     jitter=0.2,
-    memory=6,
-    approach_accept=0.6,
+    share=0.7, slack=3, loose=1e-5, last=16,
+    approach_accept=0.8,
 )
 SHORTEST_WARMUP = 20
 _SETTLING = 6  # Iterations in which only the field and the noise move.
 _MOST_STEPS = 100
+_BLOCK = 8
 _PROBES = 4
 
 
@@ -69,8 +70,8 @@ class FieldLevelChain:
         usual = int(np.clip(1600 / len(posterior.modes) ** 0.25, 80, 160))
         self.warmup = warmup or (SHORTEST_WARMUP if self._fixed else usual)
         self.iteration = 0
-        self._step_size = StepSize(0.2)
-        self._centre = self._moments = Moments.empty()
+        self._step_size = StepSize(0.25)
+        self._centre = self._resting = self._block = self._moments = Moments.empty()
         self._velocity = np.zeros(len(posterior.bounds))
         self._typical_noise = np.zeros(2)
         self._state: hmc.State | None = None  # Kept from one joint trajectory to the next.
@@ -82,13 +83,19 @@ class FieldLevelChain:
         posterior, spent = self._posterior, self._posterior.model.passes
         if self.iteration == 0:
             self._point = starting_point(posterior, rng, self._initial)
+        if not self._fixed and self.iteration < self.warmup:
+            self._learn(rng)
         if self._fixed:
             extra, transition = self._fixed_phases_step(rng)
-        elif self.iteration < self.warmup // 2:
+        elif self.iteration < 2 * _BLOCK:
+            extra, transition = self._settling_step(rng)
+        elif self.iteration < self.warmup * K['share']:
             extra, transition = self._approach_step(rng)
         else:
             extra, transition = self._exact_step(rng)
         self.iteration += 1
+        if 3 < self.iteration < self.warmup:
+            self._block = self._block.including(self._point.delta)
         self._typical_noise += (
             self._point.parameters[posterior.noise] - self._typical_noise
         ) / min(self.iteration, 10)
@@ -149,49 +156,33 @@ class FieldLevelChain:
         _, state = self._field_target()
         return state.extra, Transition(0.0, 0)
 
-    def _approach_step(self, rng: np.random.Generator) -> tuple[Extra, Transition]:
-        posterior, since_settled = self._posterior, self.iteration - _SETTLING
-        self._point = gibbs.update_at_fixed_operators(posterior, self._point, rng)
-        if since_settled < 0:
+    def _settling_step(self, rng: np.random.Generator) -> tuple[Extra, Transition]:
+        posterior = self._posterior
+        self._point = gibbs.update_bias(posterior, self._point, rng)
+        if self.iteration >= _BLOCK:
+            self._point = gibbs.update_beta_at_fixed_field(posterior, self._point, rng)
+        if self.iteration < 3 or self.iteration % 4 == 0:
             self._geometry = field_geometry(self._point, self._precision(rng))
-        else:
-            self._point = gibbs.update_spectrum_at_fixed_field(posterior, self._point, rng)
-            if since_settled % 10 == 0:
-                self._learn_geometry(rng)
-            self._geometry = self._geometry._replace(
-                centre=self._centre.mean, origin=self._point.parameters
-            )
-            if since_settled % 10 in (3, 6):
-                self._geometry = self._geometry._replace(precision=self._precision(rng))
-        self._centre = self._centre._replace(
-            draws=min(self._centre.draws, K["memory"] if since_settled > -3 else 0)
-        ).including(self._point.delta)
         target, state = self._field_target()
-        slack = 0.01 * len(posterior.modes)
-        state, transition = self._trajectory(rng, state, target, K["short"], slack)
-        self._step_size = self._step_size._replace(updates=min(self._step_size.updates, 4)).adapted(
-            transition.energy_error, K["approach_accept"]
-        )
-        if since_settled >= 0:
-            coordinates = Coordinates(posterior, self._geometry)
-            parameters, self._velocity = newton_step(coordinates, state.extra, self._velocity)
-            delta, _ = coordinates.carry(self._point, parameters)
-            factor = np.exp(np.tensordot(self._velocity, self._geometry.responses, 1))[1]
-            self._centre = self._centre._replace(
-                mean=posterior.mixture((factor, self._centre.mean))
-            )
-            self._point, _ = posterior(delta, parameters)
+        state, transition = self._trajectory(rng, state, target, K["short"], 0.01 * len(posterior.modes))
+        self._adapt(transition.energy_error, 0.5 + len(posterior.modes) * K["loose"] * max(1, 8 - self.iteration) ** 2, 1)
+        return state.extra, transition
+
+    def _approach_step(self, rng: np.random.Generator) -> tuple[Extra, Transition]:
+        posterior = self._posterior
+        self._point = gibbs.update_beta_at_fixed_field(posterior, self._point, rng)
+        target, state = self._field_target()
+        state, transition = self._trajectory(rng, state, target, K["short"], K["slack"])
+        self._adapt(transition.energy_error, K['approach_accept'], 4)
+        coordinates = Coordinates(posterior, self._geometry)
+        parameters, self._velocity = newton_step(coordinates, state.extra, self._velocity)
+        self._point, _ = posterior(coordinates.carry(self._point, parameters)[0], parameters)
         return state.extra, transition
 
     def _exact_step(self, rng: np.random.Generator) -> tuple[Extra, Transition]:
         tuning = self.iteration < self.warmup
-        if self.iteration in (self.warmup // 2, self.warmup * 5 // 8, self.warmup * 13 // 16):
-            self._learn_geometry(rng)
-            self._step_size = self._step_size._replace(updates=min(self._step_size.updates, 6))
-        if tuning:
-            self._centre = self._centre.including(self._point.delta)
         length = K["warm"] if tuning else K["length"]
-        if self._scheme == "paper" and self.iteration >= self.warmup * 13 // 16:
+        if self._scheme == "paper":
             self._slice_parameters(rng)
             target, state = self._field_target()
             state, transition = self._trajectory(rng, state, target, length)
@@ -201,8 +192,22 @@ class FieldLevelChain:
             state, transition = self._trajectory(rng, state, target, length)
             self._state = state
         if tuning:
-            self._step_size = self._step_size.adapted(transition.energy_error, K["accept"])
+            self._adapt(transition.energy_error, K['accept'], 100)
         return state.extra, transition
+
+    def _adapt(self, energy_error: float, wanted: float, memory: int) -> None:
+        self._step_size = self._step_size.adapted(energy_error, wanted, memory)
+
+    def _learn(self, rng: np.random.Generator) -> None:
+        if self.iteration % _BLOCK == 0 and self.iteration > 0:
+            old, new = self._centre, self._resting
+            keep = min(old.draws, self.iteration // 4)
+            if new.draws:
+                total = keep + new.draws
+                self._centre = Moments(total, old.mean * (keep / total) + new.mean * (new.draws / total), 0.0)
+                if self.iteration <= self.warmup - K["last"]:
+                    self._learn_geometry(rng)
+            self._resting, self._block = self._block, Moments.empty()
 
     def _slice_parameters(self, rng: np.random.Generator) -> None:
         posterior, precision = self._posterior, self._geometry.precision
@@ -250,6 +255,6 @@ _RECORDS = {
     "point": Point,
     "geometry": Geometry,
     "step_size": StepSize,
-    "centre": Moments,
+    "centre": Moments, "resting": Moments, "block": Moments,
     "moments": Moments,
 }

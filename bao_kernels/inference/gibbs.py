@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bao_kernels.inference.posterior import FieldLevelPosterior, Point
+from bao_kernels.inference.posterior import BETA, FieldLevelPosterior, Point
 from bao_kernels.sampling.slice import slice_step
 
 _WIDTH = 3.0  # Of a slice, in conditional standard deviations.
@@ -12,26 +12,32 @@ _WIDTH = 3.0  # Of a slice, in conditional standard deviations.
 Move = Callable[[np.ndarray], tuple[Point, float]]
 
 
+def update_bias(posterior: FieldLevelPosterior, point: Point, rng: np.random.Generator) -> Point:
+    """Draw the bias coefficients from their Gaussian conditional, if they are sampled."""
+    if posterior.marginalise_bias:
+        return point
+    parameters = point.parameters.copy()
+    parameters[posterior.bias] = posterior.fit_bias(point).draw(rng)
+    return point._replace(parameters=parameters)
+
+
 def update_at_fixed_operators(
     posterior: FieldLevelPosterior, point: Point, rng: np.random.Generator
 ) -> Point:
     """Update the noise and any sampled bias coefficients. This needs no forward pass."""
-    if not posterior.marginalise_bias:
-        parameters = point.parameters.copy()
-        parameters[posterior.bias] = posterior.fit_bias(point).draw(rng)
-        point = point._replace(parameters=parameters)
+    point = update_bias(posterior, point, rng)
     widths = dict.fromkeys(
         range(posterior.noise.start, posterior.noise.stop), 3 * _WIDTH / len(posterior.modes) ** 0.5
     )
     return _sweep(posterior, point, rng, widths, _at_fixed_field(posterior, point))
 
 
-def update_spectrum_at_fixed_field(
+def update_beta_at_fixed_field(
     posterior: FieldLevelPosterior, point: Point, rng: np.random.Generator
 ) -> Point:
-    """Update beta and the rescaling, given delta. This needs no forward pass."""
+    """Update beta given delta. This needs no forward pass."""
     widths = _spectrum_widths(posterior, point, posterior.modes.shell_counts)
-    return _sweep(posterior, point, rng, widths, _at_fixed_field(posterior, point))
+    return _sweep(posterior, point, rng, {BETA: widths[BETA]}, _at_fixed_field(posterior, point))
 
 
 def update_spectrum_at_fixed_phases(

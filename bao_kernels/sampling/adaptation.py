@@ -6,18 +6,20 @@ import numpy as np
 
 
 class StepSize(NamedTuple):
-    """Stochastic approximation of the step size that gives a wanted acceptance rate."""
+    """Stochastic approximation of the step size that gives energy errors of a wanted size."""
 
     value: float
-    updates: float = 0
+    updates: int = 0
 
-    def adapted(self, energy_error: float, acceptance: float) -> "StepSize":
-        # In equilibrium the rate is twice the chance of a negative error, so it is the mean of
-        # this even function. Unlike the usual estimate, it also shrinks a step that gains energy.
-        estimate = 2 / (1 + np.exp(min(abs(energy_error), 50.0)))
-        gain = 2.0 / (self.updates + 4)
-        change = np.exp(gain * (estimate - acceptance))
-        return StepSize(float(self.value * change), self.updates + 1)
+    def adapted(self, energy_error: float, wanted: float, memory: int) -> "StepSize":
+        """Learn from one trajectory, weighing at most `memory` earlier ones against it.
+
+        Unlike the acceptance rate, the size of the error still tells how far off a very short step
+        is, and also shrinks a step that gains probability.
+        """
+        updates = min(self.updates, memory)
+        excess = min(np.sqrt(abs(energy_error) / wanted) - 1, 2.0)
+        return StepSize(float(self.value * np.exp(-0.8 * excess / (updates + 3))), updates + 1)
 
 
 class Moments(NamedTuple):
