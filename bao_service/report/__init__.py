@@ -1,1 +1,1 @@
-"""What users read: progress while a job runs, and the summary of a job folder."""
+"""What users read: progress while a job runs, and the summary and figures of a job folder."""

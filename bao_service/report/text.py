@@ -12,6 +12,7 @@ from bao_kernels.errors import BaofieldError
 from bao_service.jobs.convergence import Summaries, summarise_all
 from bao_service.jobs.estimates import format_seconds
 from bao_service.jobs.progress import Progress, Task
+from bao_service.report import hooks
 from bao_service.report.display import progress_line
 from bao_service.store.chain import ChainFolder
 from bao_service.store.fence import numbered
@@ -28,18 +29,17 @@ _COLUMNS = {
 
 
 def print_report(folder: JobFolder, console: Console) -> None:
-    """Print a job's result, or how far it has come. Raises the error of a job that failed."""
+    """Print a job's result or how far it has come, and write its figures.
+
+    Raises the error of a job that failed.
+    """
     folder.identity()
     if result := folder.result():
         print_result(result, console)
-        return
-    for index in numbered(folder.chains_path):
-        if failure := ChainFolder(folder, index).failure():
-            raise failure[1]
-    status = folder.status()
-    if status.get("state") == "failed":
-        raise BaofieldError(f"The job failed: {status['message']}")
-    _print_unfinished(folder, status, console)
+    else:
+        _raise_failure(folder)
+        _print_unfinished(folder, folder.status(), console)
+    _write_files(folder, console)
 
 
 def print_result(result: dict[str, Any], console: Console) -> None:
@@ -47,6 +47,8 @@ def print_result(result: dict[str, Any], console: Console) -> None:
     _say(console, f"\n{result['name'] or result['kind']}", "bold")
     if "parameters" in result:
         console.print(_parameter_table(result["parameters"]))
+    for line in hooks.summary(result):
+        _say(console, line)
     if sampler := result.get("sampler"):
         _say(console, f"Sampler: {_listed(sampler)}")
     _say(console, f"Cost: {_listed(result['cost'])}")
@@ -55,6 +57,26 @@ def print_result(result: dict[str, Any], console: Console) -> None:
     if verdict := result.get("verdict"):
         style = "bold green" if verdict == "converged" else "bold yellow"
         _say(console, f"Verdict: {verdict}. {result.get('reason', '')}", style)
+
+
+def _raise_failure(folder: JobFolder) -> None:
+    for index in numbered(folder.chains_path):
+        if failure := ChainFolder(folder, index).failure():
+            raise failure[1]
+    if (status := folder.status()).get("state") == "failed":
+        raise BaofieldError(f"The job failed: {status['message']}")
+
+
+def _write_files(folder: JobFolder, console: Console) -> None:
+    from bao_service.report.files import write_report  # Matplotlib is slow to import.
+
+    paths = write_report(folder)
+    for parent in dict.fromkeys(path.parent for path in paths):
+        here = [path for path in paths if path.parent == parent]
+        if names := [path.stem for path in here if path.suffix == ".png"]:
+            _say(console, f"Figures in {parent}, as PNG and PDF: {', '.join(names)}.")
+        for root in (path.with_suffix("") for path in here if path.suffix == ".paramnames"):
+            _say(console, f"GetDist chains: {root}")
 
 
 def _print_unfinished(folder: JobFolder, status: dict[str, Any], console: Console) -> None:

@@ -1,0 +1,52 @@
+"""The look that all figures share."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which stays distinct for colour-blind readers.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+GREY = "0.45"
+K_LABEL = r"$k$ [$h$/Mpc]"
+POWER_UNIT = r"[(Mpc/$h$)$^3$]"
+
+_SYMBOLS = {
+    "beta": r"\beta",
+    "beta_parallel": r"\beta_\parallel",
+    "beta_perp": r"\beta_\perp",
+    "sigma_eps": r"\sigma_\epsilon",
+    "sigma_eps2": r"\sigma_{\epsilon,2}",
+    "noise_power": r"P_\epsilon(0)",
+    "noise_power_at_cutoff": r"P_\epsilon(\Lambda)",
+    "b_delta": r"b_\delta",
+    "b_laplacian_delta": r"b_{\nabla^2\delta}",
+    "b_delta2": r"b_{\delta^2}",
+    "b_sigma2": r"b_{\sigma\sigma}",
+    "b_tr_mm": r"b_{\mathrm{tr}MM}",
+    "b_k2": r"b_{K^2}",
+    "b1": "b_1",
+    "b2": "b_2",
+}
+
+
+def symbol(parameter: str) -> str:
+    """Return a parameter's LaTeX, without dollar signs."""
+    return _SYMBOLS.get(parameter) or r"\mathrm{" + parameter.replace("_", r"\_") + "}"
+
+
+def panels(
+    rows: int = 1,
+    columns: int = 1,
+    *,
+    size: tuple[float, float] = (6.4, 4.0),
+    sharex: bool = False,
+) -> tuple[Figure, np.ndarray]:
+    """Return a figure that pyplot does not hold, and its axes as a flat array.
+
+    `size` is that of one panel, in inches.
+    """
+    figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    axes = figure.subplots(rows, columns, sharex=sharex, squeeze=False).ravel()
+    for panel in axes:
+        panel.set_prop_cycle(color=COLOURS)
+        panel.spines[["top", "right"]].set_visible(False)
+    return figure, axes
