@@ -6,8 +6,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from bao_kernels.errors import InputError
 from bao_service.specs.base import JobSpec, nearest
+from bao_service.specs.compare import CompareSpec
 from bao_service.specs.field_level import FieldLevelSpec
+from bao_service.specs.mock import MockSpec
+from bao_service.specs.one_loop_fit import OneLoopFitSpec
 from bao_service.specs.parsing import Locate, read_toml, validate
+from bao_service.specs.power_spectrum import PowerSpectrumSpec
+from bao_service.specs.reconstruction import ReconstructionSpec
 
 if TYPE_CHECKING:
     from bao_service.jobs.job import Runner
@@ -22,6 +27,11 @@ class Kind(NamedTuple):
 
 KINDS = {
     "field_level": Kind(FieldLevelSpec, "bao_service.jobs.field_level"),
+    "mock": Kind(MockSpec, "bao_service.jobs.mock"),
+    "power_spectrum": Kind(PowerSpectrumSpec, "bao_service.jobs.power_spectrum"),
+    "reconstruction": Kind(ReconstructionSpec, "bao_service.jobs.reconstruction"),
+    "compare": Kind(CompareSpec, "bao_service.jobs.compare"),
+    "one_loop_fit": Kind(OneLoopFitSpec, "bao_service.jobs.one_loop_fit"),
 }
 
 
