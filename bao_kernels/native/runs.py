@@ -1,0 +1,45 @@
+"""Loops over packed modes that follow their runs along n_x, and so need no list of wavenumbers."""
+
+import numpy as np
+
+from bao_kernels.native.compile import kernel
+
+Array = np.ndarray
+
+
+@kernel
+def add_filtered(packed: Array, runs: Array, along_axis: Array, out: Array) -> None:
+    """Add packed modes times the product over the axes of `along_axis[n_i + reach]` to `out`."""
+    reach = len(runs) - 1
+    for z in range(reach + 1):
+        for y in range(2 * reach + 1):
+            zero, low, high = runs[z, y, 0], runs[z, y, 1], runs[z, y, 2]
+            across = along_axis[z + reach] * along_axis[y]
+            first, table = np.uintp(zero + low), np.uintp(reach + low)
+            for i in range(np.uintp(high + 1 - low)):
+                out[first + i] += packed[first + i] * (across * along_axis[table + i])
+
+
+@kernel
+def inverse_laplacian(packed: Array, runs: Array) -> None:
+    """Divide packed modes by -|n|^2, in place."""
+    reach = len(runs) - 1
+    for z in range(reach + 1):
+        for y in range(2 * reach + 1):
+            zero, across = runs[z, y, 0], z * z + (y - reach) ** 2
+            for x in range(runs[z, y, 1], runs[z, y, 2] + 1):
+                packed[np.uintp(zero + x)] *= -1 / (across + x * x)
+
+
+@kernel
+def products_by_square(left: Array, right: Array, runs: Array, limit: int) -> Array:
+    """Return the sum of Re(left conj(right)) over the packed modes of each |n|^2 up to `limit`."""
+    reach = len(runs) - 1
+    sums = np.zeros(limit + 1)
+    for z in range(reach + 1):
+        for y in range(2 * reach + 1):
+            zero, across = runs[z, y, 0], z * z + (y - reach) ** 2
+            for x in range(runs[z, y, 1], runs[z, y, 2] + 1):
+                a, b = np.complex128(left[np.uintp(zero + x)]), right[np.uintp(zero + x)]
+                sums[np.uintp(across + x * x)] += a.real * b.real + a.imag * b.imag
+    return sums
