@@ -1,5 +1,6 @@
 """Write a job's figures and GetDist chains to its `report` folder, each with its provenance."""
 
+import hashlib
 import io
 import json
 import uuid
@@ -11,6 +12,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from bao_service.jobs.field_level.result import CONVENTIONS
+from bao_service.readers import read_grid
 from bao_service.report import hooks
 from bao_service.report.chains import getdist_files
 from bao_service.report.style import GREY
@@ -21,16 +23,21 @@ from bao_service.store.publisher import read_posterior
 _DOTS_PER_INCH = 130
 
 
-def write_report(folder: JobFolder) -> list[Path]:
+def write_report(folder: JobFolder, true_field: Path | None = None) -> list[Path]:
     """Write all that can be drawn or exported so far, and return the files' paths.
 
-    It only reads the job's own files, so it is safe while the job runs.
+    `true_field` is a grid of the linear field to compare with. The job's own files are only
+    read, so this is safe while it runs.
     """
     matplotlib.use("agg")  # GetDist draws through pyplot, which would look for a display.
-    record = provenance(folder)
+    record, truth = provenance(folder), None
+    if true_field:
+        truth = read_grid(true_field).delta
+        with true_field.open("rb") as file:
+            record["inputs"]["true_field"] = hashlib.file_digest(file, "sha256").hexdigest()
     one_line = json.dumps(record)
     files: dict[str, bytes] = {}
-    for name, figure in hooks.figures(folder).items():
+    for name, figure in hooks.figures(folder, truth).items():
         _stamp(figure, record)
         files[f"{name}.png"] = _render(figure, "png", {"Description": one_line})
         files[f"{name}.pdf"] = _render(figure, "pdf", {"Subject": one_line, "CreationDate": None})
@@ -39,7 +46,9 @@ def write_report(folder: JobFolder) -> list[Path]:
     if files:
         files["provenance.json"] = encode_json(record)
     paths = [_replace(folder.path / "report" / name, content) for name, content in files.items()]
-    return paths + [path for inner in hooks.sub_jobs(folder) for path in write_report(inner)]
+    for inner in hooks.sub_jobs(folder):
+        paths += write_report(inner, true_field)
+    return paths
 
 
 def provenance(folder: JobFolder) -> dict[str, Any]:

@@ -1,12 +1,15 @@
 """What a kind of job adds to its report, through optional functions of its runner module.
 
-summary(result) -> list[str]            lines to print, given the content of result.json
-figures(folder) -> dict[str, Figure]    by file name; also called while the job runs
-sub_jobs(folder) -> list[JobFolder]     jobs inside this one, which get reports of their own
+summary(result)                    lines to print, given the content of result.json
+figures(folder)                    figures by file name; also called while the job runs
+truth_figures(folder, true_field)  more figures, if the user has the true linear field
+sub_jobs(folder)                   the jobs inside this one, which get reports of their own
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from bao_service.jobs.kinds import KINDS
 from bao_service.store.folder import JobFolder
@@ -20,9 +23,11 @@ def summary(result: dict[str, Any]) -> list[str]:
     return _call(result["kind"], "summary", result) or []
 
 
-def figures(folder: JobFolder) -> dict[str, "Figure"]:
+def figures(folder: JobFolder, true_field: np.ndarray | None = None) -> dict[str, "Figure"]:
     """Return the figures that can be drawn from what the folder holds so far."""
-    return _call(folder.identity()["spec"]["kind"], "figures", folder) or {}
+    kind = folder.identity()["spec"]["kind"]
+    compared = None if true_field is None else _call(kind, "truth_figures", folder, true_field)
+    return (_call(kind, "figures", folder) or {}) | (compared or {})
 
 
 def sub_jobs(folder: JobFolder) -> list[JobFolder]:
@@ -31,6 +36,6 @@ def sub_jobs(folder: JobFolder) -> list[JobFolder]:
     return [job for job in inner if job.identity_file.exists()]
 
 
-def _call(kind: str, name: str, argument: Any) -> Any:
+def _call(kind: str, name: str, *arguments: Any) -> Any:
     hook = getattr(import_module(KINDS[kind].runner), name, None)
-    return hook(argument) if hook else None
+    return hook(*arguments) if hook else None

@@ -1,6 +1,7 @@
 """The summary of a job folder as text. It shows whichever parts a kind's result has."""
 
 import time
+from pathlib import Path
 from typing import Any
 
 from rich import box
@@ -28,7 +29,7 @@ _COLUMNS = {
 }
 
 
-def print_report(folder: JobFolder, console: Console) -> None:
+def print_report(folder: JobFolder, console: Console, true_field: Path | None = None) -> None:
     """Print a job's result or how far it has come, and write its figures.
 
     Raises the error of a job that failed.
@@ -39,7 +40,7 @@ def print_report(folder: JobFolder, console: Console) -> None:
     else:
         _raise_failure(folder)
         _print_unfinished(folder, folder.status(), console)
-    _write_files(folder, console)
+    _write_files(folder, console, true_field)
 
 
 def print_result(result: dict[str, Any], console: Console) -> None:
@@ -67,10 +68,10 @@ def _raise_failure(folder: JobFolder) -> None:
         raise BaofieldError(f"The job failed: {status['message']}")
 
 
-def _write_files(folder: JobFolder, console: Console) -> None:
+def _write_files(folder: JobFolder, console: Console, true_field: Path | None) -> None:
     from bao_service.report.files import write_report  # Matplotlib is slow to import.
 
-    paths = write_report(folder)
+    paths = write_report(folder, true_field)
     for parent in dict.fromkeys(path.parent for path in paths):
         here = [path for path in paths if path.parent == parent]
         if names := [path.stem for path in here if path.suffix == ".png"]:
