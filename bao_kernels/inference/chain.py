@@ -8,32 +8,31 @@ import numpy as np
 
 from bao_kernels.errors import InputError
 from bao_kernels.inference import gibbs
-from bao_kernels.inference.approach import newton_step
-from bao_kernels.inference.checks import check_noise, wiggle_stats
+from bao_kernels.inference import warmup as schedule
+from bao_kernels.inference.checks import NoiseMonitor, wiggle_stats
 from bao_kernels.inference.coordinates import Coordinates, Extra, Geometry
 from bao_kernels.inference.posterior import FieldLevelPosterior, Point
 from bao_kernels.inference.start import InitialField, starting_point
 from bao_kernels.inference.tuning import field_geometry, joint_geometry, measure_precision
-from bao_kernels.sampling import hmc
+from bao_kernels.inference.warmup import BLOCK, SETTLED, LaggedMean, newton_step
 from bao_kernels.sampling.adaptation import Moments, StepSize
 from bao_kernels.sampling.chain import Draw
-from bao_kernels.sampling.hmc import Target, Transition, hmc_step
+from bao_kernels.sampling.hmc import State, Target, Transition, hmc_step
 
-K = dict(
-    integrator=hmc.THREE_STAGE,
-    length=3.0,
-    accept=0.45,
-    short=2.0,
-    warm=2.5,
-    jitter=0.2,
-    share=0.7, slack=3, loose=1e-5, last=16,
-    approach_accept=0.8,
-)
-SHORTEST_WARMUP = 20
-_SETTLING = 6  # Iterations in which only the field and the noise move.
-_MOST_STEPS = 100
-_BLOCK = 8
-_PROBES = 4
+# Trajectory lengths, where a well-scaled mode has the period 2 pi. Each is drawn from its range,
+# so that no mode keeps returning to where it was.
+_LENGTHS, _WARMUP_LENGTHS = (2.0, 3.6), (1.6, 2.6)
+_MOST_STEPS = 60
+_ENERGY_ERROR = 0.35  # Typical size; the acceptance rate is then near 0.8.
+
+_RECORDS = {
+    "point": Point,
+    "geometry": Geometry,
+    "step_size": StepSize,
+    "centre": LaggedMean,
+    "moments": Moments,
+    "noise": NoiseMonitor,
+}
 
 
 class FieldLevelChain:
@@ -47,7 +46,7 @@ class FieldLevelChain:
         "joint" moves the field and all parameters in one trajectory. "paper" moves the phases by
         HMC and each parameter by slice sampling. Fixed phases need only the latter.
     warmup : int, optional
-        Iterations of warm-up. By default, small problems get more, since they cost little.
+        Iterations of warm-up, in place of a default that depends on the problem's size.
     """
 
     def __init__(
@@ -62,55 +61,49 @@ class FieldLevelChain:
     ) -> None:
         if scheme not in ("joint", "paper"):
             raise InputError(f"The scheme must be 'joint' or 'paper', not {scheme!r}.")
-        if warmup is not None and warmup < SHORTEST_WARMUP:
-            raise InputError(f"warmup must be at least {SHORTEST_WARMUP}, not {warmup}.")
+        if warmup is not None and warmup < schedule.SHORTEST:
+            raise InputError(f"warmup must be at least {schedule.SHORTEST}, not {warmup}.")
         self._posterior, self._seed, self._index = posterior, seed, index
         self._scheme, self._initial = scheme, initial
         self._fixed = initial is not None and initial.fixed
-        usual = int(np.clip(1600 / len(posterior.modes) ** 0.25, 80, 160))
-        self.warmup = warmup or (SHORTEST_WARMUP if self._fixed else usual)
+        self._unknowns = 2 * len(posterior.modes)
+        self.warmup = warmup or (
+            SETTLED if self._fixed else schedule.default_length(self._unknowns)
+        )
         self.iteration = 0
-        self._step_size = StepSize(0.25)
-        self._centre = self._resting = self._block = self._moments = Moments.empty()
+        self._step_size, self._centre = StepSize(0.5), LaggedMean()
+        self._moments, self._noise = Moments.empty(), NoiseMonitor()
         self._velocity = np.zeros(len(posterior.bounds))
-        self._typical_noise = np.zeros(2)
-        self._state: hmc.State | None = None  # Kept from one joint trajectory to the next.
+        self._state: State | None = None  # Kept from one joint trajectory to the next.
         self._point: Point
         self._geometry: Geometry
 
     def step(self) -> Draw:
+        """Advance by one iteration."""
         rng = np.random.default_rng([self._seed, self._index, self.iteration])
-        posterior, spent = self._posterior, self._posterior.model.passes
+        posterior, passes = self._posterior, self._posterior.model.passes
+        step_size = self._step_size.value
         if self.iteration == 0:
             self._point = starting_point(posterior, rng, self._initial)
-        if not self._fixed and self.iteration < self.warmup:
-            self._learn(rng)
         if self._fixed:
             extra, transition = self._fixed_phases_step(rng)
-        elif self.iteration < 2 * _BLOCK:
-            extra, transition = self._settling_step(rng)
-        elif self.iteration < self.warmup * K['share']:
-            extra, transition = self._approach_step(rng)
+        elif self.iteration < self.warmup:
+            extra, transition = self._warmup_step(rng)
         else:
-            extra, transition = self._exact_step(rng)
-        self.iteration += 1
-        if 3 < self.iteration < self.warmup:
-            self._block = self._block.including(self._point.delta)
-        self._typical_noise += (
-            self._point.parameters[posterior.noise] - self._typical_noise
-        ) / min(self.iteration, 10)
-        if self.iteration > _SETTLING:
-            check_noise(posterior, self._typical_noise)
-        if self.iteration > self.warmup:
+            extra, transition = self._exact_step(rng, _LENGTHS)
+        if self.iteration >= self.warmup:
             self._moments = self._moments.including(self.field())
+        if self.iteration >= SETTLED and not self._fixed:
+            self._noise = self._noise.checked(posterior, self._point)
+        self.iteration += 1
         stats = {
             "lp": posterior.log_density(self._point),
             "acceptance_rate": transition.acceptance,
             "diverging": float(transition.diverging),
             "energy_error": transition.energy_error,
-            "step_size": self._step_size.value,
+            "step_size": step_size,
             "n_steps": float(transition.steps),
-            "gradients": (posterior.model.passes - spent) / 2,
+            "gradients": (posterior.model.passes - passes) / 2,
             **wiggle_stats(posterior, extra, self._geometry, self._fixed),
         }
         return Draw(posterior.report(self._point, rng), stats)
@@ -125,11 +118,8 @@ class FieldLevelChain:
         return self._moments.draws, zeros + self._moments.mean, zeros + self._moments.variance
 
     def checkpoint(self) -> dict[str, np.ndarray]:
-        saved = {
-            "iteration": self.iteration,
-            "velocity": self._velocity,
-            "noise": self._typical_noise,
-        }
+        """Return all that `restore` needs."""
+        saved = {"iteration": self.iteration, "velocity": self._velocity}
         for name in _RECORDS if self.iteration else ():
             saved |= {f"{name}.{key}": x for key, x in getattr(self, f"_{name}")._asdict().items()}
         if self._state is not None:
@@ -137,124 +127,98 @@ class FieldLevelChain:
         return {key: np.asarray(value) for key, value in saved.items()}
 
     def restore(self, checkpoint: Mapping[str, np.ndarray]) -> None:
+        """Continue from a checkpoint, bit for bit as if never interrupted."""
         self.iteration = int(checkpoint["iteration"])
-        self._velocity, self._typical_noise = (
-            np.array(checkpoint["velocity"]),
-            np.array(checkpoint["noise"]),
-        )
+        self._velocity = np.array(checkpoint["velocity"])
         for name, record in _RECORDS.items() if self.iteration else ():
-            values = (checkpoint[f"{name}.{key}"] for key in record._fields)
-            setattr(self, f"_{name}", record(*(x.item() if x.ndim == 0 else x for x in values)))
+            arrays = (checkpoint[f"{name}.{key}"] for key in record._fields)  # type: ignore[attr-defined]
+            setattr(
+                self, f"_{name}", record(*(np.array(x) if x.ndim else x.item() for x in arrays))
+            )
         self._state = None
         if "position" in checkpoint:
-            self._state = Coordinates(self._posterior, self._geometry)(checkpoint["position"])
+            self._state = self._coordinates()(np.array(checkpoint["position"]))
+
+    def _exact_step(
+        self, rng: np.random.Generator, lengths: tuple[float, float]
+    ) -> tuple[Extra, Transition]:
+        if self._scheme == "paper":
+            self._slice_parameters(rng)
+            state, transition = self._trajectory(rng, *self._field_start(), lengths)
+        else:
+            target = self._coordinates()
+            start = self._state or target(target.position(self._point))
+            state, transition = self._trajectory(rng, target, start, lengths)
+            self._state = state
+        return state.extra, transition
 
     def _fixed_phases_step(self, rng: np.random.Generator) -> tuple[Extra, Transition]:
         if self.iteration < self.warmup:
             self._geometry = field_geometry(self._point, self._precision(rng))
         self._slice_parameters(rng)
-        _, state = self._field_target()
-        return state.extra, Transition(0.0, 0)
+        return self._field_start()[1].extra, Transition(0.0, 0)
 
-    def _settling_step(self, rng: np.random.Generator) -> tuple[Extra, Transition]:
-        posterior = self._posterior
-        self._point = gibbs.update_bias(posterior, self._point, rng)
-        if self.iteration >= _BLOCK:
-            self._point = gibbs.update_beta_at_fixed_field(posterior, self._point, rng)
-        if self.iteration < 3 or self.iteration % 4 == 0:
+    def _warmup_step(self, rng: np.random.Generator) -> tuple[Extra, Transition]:
+        iteration, left = self.iteration, self.warmup - self.iteration
+        if iteration < SETTLED and (iteration < 2 or iteration % 4 == 0):
             self._geometry = field_geometry(self._point, self._precision(rng))
-        target, state = self._field_target()
-        state, transition = self._trajectory(rng, state, target, K["short"], 0.01 * len(posterior.modes))
-        self._adapt(transition.energy_error, 0.5 + len(posterior.modes) * K["loose"] * max(1, 8 - self.iteration) ** 2, 1)
-        return state.extra, transition
+        elif iteration % BLOCK == 0 and left >= 2 * BLOCK:
+            self._geometry = joint_geometry(
+                self._posterior, self._point, self._centre.mean, self._precision(rng)
+            )
+            self._state = None
 
-    def _approach_step(self, rng: np.random.Generator) -> tuple[Extra, Transition]:
-        posterior = self._posterior
-        self._point = gibbs.update_beta_at_fixed_field(posterior, self._point, rng)
-        target, state = self._field_target()
-        state, transition = self._trajectory(rng, state, target, K["short"], K["slack"])
-        self._adapt(transition.energy_error, K['approach_accept'], 4)
-        coordinates = Coordinates(posterior, self._geometry)
-        parameters, self._velocity = newton_step(coordinates, state.extra, self._velocity)
-        self._point, _ = posterior(coordinates.carry(self._point, parameters)[0], parameters)
-        return state.extra, transition
-
-    def _exact_step(self, rng: np.random.Generator) -> tuple[Extra, Transition]:
-        tuning = self.iteration < self.warmup
-        length = K["warm"] if tuning else K["length"]
-        if self._scheme == "paper":
-            self._slice_parameters(rng)
-            target, state = self._field_target()
-            state, transition = self._trajectory(rng, state, target, length)
+        if iteration < SETTLED:
+            extra, transition = self._unadjusted_step(rng, slack=0.005 * self._unknowns)
+            # While the field is far from equilibrium, its energy error is extensive.
+            wanted, memory = 0.5 + 5e-6 * self._unknowns * max(1, BLOCK - iteration) ** 2, 1
+        elif iteration < 0.6 * self.warmup:
+            extra, transition = self._unadjusted_step(rng, slack=3.0)
+            self._point = newton_step(self._posterior, self._coordinates(), extra, self._velocity)
+            self._velocity = self._point.parameters - extra.point.parameters
+            wanted, memory = 2 * _ENERGY_ERROR, 4
         else:
-            target = Coordinates(self._posterior, self._geometry)
-            state = self._state or target(target.position(self._point))
-            state, transition = self._trajectory(rng, state, target, length)
-            self._state = state
-        if tuning:
-            self._adapt(transition.energy_error, K['accept'], 100)
+            extra, transition = self._exact_step(rng, _WARMUP_LENGTHS)
+            wanted, memory = _ENERGY_ERROR, BLOCK if left >= 2 * BLOCK else self.warmup
+        self._step_size = self._step_size.adapted(transition.energy_error, wanted, memory)
+        wanted_later = left > 2 * BLOCK
+        self._centre = (
+            self._centre.including(self._point.delta, iteration) if wanted_later else LaggedMean()
+        )
+        return extra, transition
+
+    def _unadjusted_step(self, rng: np.random.Generator, slack: float) -> tuple[Extra, Transition]:
+        self._point = gibbs.update_bias(self._posterior, self._point, rng)
+        if self.iteration >= BLOCK:
+            self._point = gibbs.update_beta_at_fixed_field(self._posterior, self._point, rng)
+        state, transition = self._trajectory(rng, *self._field_start(), _WARMUP_LENGTHS, slack)
         return state.extra, transition
-
-    def _adapt(self, energy_error: float, wanted: float, memory: int) -> None:
-        self._step_size = self._step_size.adapted(energy_error, wanted, memory)
-
-    def _learn(self, rng: np.random.Generator) -> None:
-        if self.iteration % _BLOCK == 0 and self.iteration > 0:
-            old, new = self._centre, self._resting
-            keep = min(old.draws, self.iteration // 4)
-            if new.draws:
-                total = keep + new.draws
-                self._centre = Moments(total, old.mean * (keep / total) + new.mean * (new.draws / total), 0.0)
-                if self.iteration <= self.warmup - K["last"]:
-                    self._learn_geometry(rng)
-            self._resting, self._block = self._block, Moments.empty()
 
     def _slice_parameters(self, rng: np.random.Generator) -> None:
         posterior, precision = self._posterior, self._geometry.precision
         self._point = gibbs.update_at_fixed_operators(posterior, self._point, rng)
         self._point = gibbs.update_spectrum_at_fixed_phases(posterior, self._point, rng, precision)
 
-    def _field_target(self) -> tuple[Target, hmc.State]:
-        coordinates = Coordinates(self._posterior, self._geometry)
+    def _trajectory(
+        self, rng: np.random.Generator, target: Target, start: State, lengths: tuple[float, float],
+        slack: float = 0.0,
+    ) -> tuple[State, Transition]:  # fmt: skip
+        step_size = self._step_size.value * rng.uniform(0.9, 1.1)
+        steps = int(np.clip(rng.uniform(*lengths) / step_size + rng.random(), 1, _MOST_STEPS))
+        end, transition = hmc_step(
+            rng, start, target, step_size=step_size, n_steps=steps, slack=slack
+        )
+        self._point = end.extra.point
+        return end, transition
+
+    def _field_start(self) -> tuple[Target, State]:
+        """Return the target for the field alone, and its state at the current point."""
+        coordinates = self._coordinates()
         target = partial(coordinates, parameters=self._point.parameters)
         return target, target(coordinates.field_position(self._point))
 
-    def _trajectory(
-        self,
-        rng: np.random.Generator,
-        state: hmc.State,
-        target: Target,
-        length: float,
-        slack: float = 0.0,
-    ) -> tuple[hmc.State, Transition]:
-        step_size = self._step_size.value * len(K["integrator"].drifts) / 3
-        steps = round(length * rng.uniform(1 - K["jitter"], 1 + K["jitter"]) / step_size)
-        state, transition = hmc_step(
-            rng,
-            state,
-            target,
-            step_size=step_size,
-            n_steps=min(max(steps, 1), _MOST_STEPS),
-            slack=slack,
-            integrator=K["integrator"],
-        )
-        self._point = state.extra.point
-        return state, transition
+    def _coordinates(self) -> Coordinates:
+        return Coordinates(self._posterior, self._geometry)
 
     def _precision(self, rng: np.random.Generator) -> np.ndarray:
-        return measure_precision(self._posterior, self._point, rng, _PROBES)
-
-    def _learn_geometry(self, rng: np.random.Generator) -> None:
-        self._geometry = joint_geometry(
-            self._posterior, self._point, self._centre.mean, self._precision(rng)
-        )
-        self._state = None
-
-
-_RECORDS = {
-    "point": Point,
-    "geometry": Geometry,
-    "step_size": StepSize,
-    "centre": Moments, "resting": Moments, "block": Moments,
-    "moments": Moments,
-}
+        return measure_precision(self._posterior, self._point, rng)

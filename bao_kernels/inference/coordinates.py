@@ -84,12 +84,11 @@ class Coordinates:
             position_cot[self._field_size :] = free_cot @ geometry.steps
         return State(position, float(log_density), position_cot, Extra(point, score, cot))
 
-    def carry(self, point: Point, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the field and the centre after a move to other parameters at fixed z."""
-        z, centre = self.field_position(point).view(self._complex), self.geometry.centre
-        factors = np.exp(self._log_factors_at(parameters))
-        mixture = self._posterior.mixture
-        return mixture((factors[0], z), (factors[1], centre)), mixture((factors[1], centre))
+    def carry(self, point: Point, parameters: np.ndarray) -> np.ndarray:
+        """Return the field after a move to other parameters at fixed z."""
+        z = self.field_position(point).view(self._complex)
+        deviation, centre = np.exp(self._log_factors_at(parameters))
+        return self._posterior.mixture((deviation, z), (centre, self.geometry.centre))
 
     def field_position(self, point: Point) -> np.ndarray:
         """Return z as real numbers."""

@@ -10,7 +10,8 @@ from bao_kernels.mesh import Modes
 _STRETCH_TERMS = 4
 _BANDS = 24
 _FEWEST_PER_BAND = 8
-KNOBS = dict(speed=1.5, beta_speed=1.0, floor=1.0)
+_PROBES = 4
+PARAMETER_SPEED = 1.2  # The frequency of the nuisance parameters, over that of the field.
 
 
 def band_average(modes: Modes, sums: np.ndarray) -> np.ndarray:
@@ -24,21 +25,20 @@ def band_average(modes: Modes, sums: np.ndarray) -> np.ndarray:
 
 
 def measure_precision(
-    posterior: FieldLevelPosterior, point: Point, rng: np.random.Generator, probes: int
+    posterior: FieldLevelPosterior, point: Point, rng: np.random.Generator
 ) -> np.ndarray:
     """Return the Gauss-Newton diagonal of each shell, in units of the prior's precision.
 
-    Long modes move all the short ones, so it is far above what linear theory gives. It costs
-    `probes` pullbacks and one forward pass.
+    Long modes move all the short ones, so it is far above what linear theory gives.
     """
     modes = posterior.modes
     _, pullback = posterior.model(point.delta)
     bias = posterior.fit_bias(point).mean
     inverse_sd = posterior.noise_variance(point.parameters)[modes.shell] ** -0.5
     pulled = np.zeros(len(modes.shell_k))
-    for _ in range(probes):
+    for _ in range(_PROBES):
         probe = pullback(np.outer(bias, modes.white_noise(rng) * inverse_sd))
-        pulled += posterior.products(probe)[:, 0, 0] / probes
+        pulled += posterior.products(probe)[:, 0, 0] / _PROBES
     return 1 + band_average(modes, pulled) * posterior.linear_variance(point.parameters)
 
 
@@ -67,14 +67,14 @@ def joint_geometry(
         _positive(by_stretch, np.diag(np.abs(by_stretch.diagonal())), 1e-6), across
     )
     left = held + across.T @ best
-    # The curvature fluctuates from draw to draw, by one part in sqrt(modes) of its separate terms.
-    fluctuation = KNOBS["floor"] / np.sqrt(2 * len(posterior.modes))
+    # The curvature fluctuates from draw to draw, by a few parts in sqrt(modes) of its separate terms.
+    fluctuation = 3 / np.sqrt(2 * len(posterior.modes))
     held = _positive(held, np.diag(np.abs(held.diagonal())), 1e-6)
 
     count = len(point.parameters)
     curvature, responses = np.zeros((count, count)), np.zeros((count, *exponents.shape))
-    curvature[BETA, BETA] = beta_curvature / KNOBS["beta_speed"] ** 2
-    curvature[1:, 1:] = _positive(left, held, fluctuation) / KNOBS["speed"] ** 2
+    curvature[BETA, BETA] = beta_curvature
+    curvature[1:, 1:] = _positive(left, held, fluctuation) / PARAMETER_SPEED**2
     responses[1:] = best.T.reshape(count - 1, 2, -1) @ basis
     curvature += np.diag(12 / np.ptp(posterior.bounds, axis=1) ** 2)
     steps = np.linalg.inv(np.linalg.cholesky(curvature)).T

@@ -18,31 +18,12 @@ class State(NamedTuple):
 Target = Callable[[np.ndarray], State]
 
 
-class Integrator(NamedTuple):
-    """A splitting scheme: kick, drift, kick, ..., kick, as fractions of a step."""
-
-    kicks: tuple[float, ...]
-    drifts: tuple[float, ...]
-
-
-def _symmetric(kicks: list[float], drifts: list[float], stages: int) -> Integrator:
-    """Complete the outer coefficients of a palindromic scheme, so that each kind sums to 1."""
-
-    def complete(outer: list[float], count: int) -> tuple[float, ...]:
-        middle = count - 2 * len(outer)
-        return (*outer, *[(1 - 2 * sum(outer)) / middle] * middle, *reversed(outer))
-
-    return Integrator(complete(kicks, stages + 1), complete(drifts, stages))
-
-
-LEAPFROG = _symmetric([], [], 1)
-TWO_STAGE = _symmetric([0.1931833275037836], [], 2)
-# Blanes, Casas and Sanz-Serna 2014.
-THREE_STAGE = _symmetric([0.11888010966548], [0.29619504261126], 3)
-FOUR_STAGE = _symmetric([0.071353913450279725904, 0.268548791161230105820], [0.1916678], 4)
-FIVE_STAGE = _symmetric(
-    [0.08398315262876693, 0.6822365335719091], [0.2539785108410595, -0.03230286765269967], 5
-)
+# Omelyan, Mryglod and Folk (2003): fourth order, from five gradients. With many unknowns, accuracy
+# and not stability limits the step, and this needs a third fewer gradients than second order does.
+_OUTER_KICKS = 0.08398315262876693, 0.6822365335719091
+_OUTER_DRIFTS = 0.2539785108410595, -0.03230286765269967
+_KICKS = (*_OUTER_KICKS, *[0.5 - sum(_OUTER_KICKS)] * 2, *_OUTER_KICKS[::-1])
+_DRIFTS = (*_OUTER_DRIFTS, 1 - 2 * sum(_OUTER_DRIFTS), *_OUTER_DRIFTS[::-1])
 
 
 class Transition(NamedTuple):
@@ -65,7 +46,6 @@ def hmc_step(
     *,
     step_size: float,
     n_steps: int,
-    integrator: Integrator = THREE_STAGE,
     slack: float = 0.0,
 ) -> tuple[State, Transition]:
     """Make one transition. It is exact unless `slack` forgives that much energy error."""
@@ -74,10 +54,10 @@ def hmc_step(
     end, error = state, 0.0
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         for steps in range(1, n_steps + 1):
-            for kick, drift in zip(integrator.kicks, integrator.drifts, strict=False):
+            for kick, drift in zip(_KICKS, _DRIFTS, strict=False):
                 momentum += step_size * kick * end.gradient
                 end = target(end.position + step_size * drift * momentum)
-            momentum += step_size * integrator.kicks[-1] * end.gradient
+            momentum += step_size * _KICKS[-1] * end.gradient
             error = _energy(end, momentum) - initial_energy
             if not abs(error) < DIVERGENCE + slack:
                 return state, Transition(DIVERGENCE + slack, steps)

@@ -68,7 +68,7 @@ class Sampler(Section):
     """Stop once β has this bulk effective sample size, and R-hat below 1.05."""
     max_draws: int = Field(default=2000, ge=4, le=10**6, json_schema_extra=EXTENDABLE)
     """Otherwise stop at this many draws per chain, after warm-up."""
-    warmup: int | None = Field(default=None, ge=0, le=10**5)
+    warmup: int | None = Field(default=None, ge=40, le=10**5)
     """Tuning iterations per chain, in place of the scheme's default."""
     scheme: Literal["joint", "paper"] = "joint"
     """β inside the HMC trajectory, or the paper's HMC on the field with slice updates."""
