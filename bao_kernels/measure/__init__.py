@@ -1,20 +1,37 @@
-"""The standard analysis: power spectra and reconstruction."""
+"""The standard analysis: power spectra, reconstruction and fits of the BAO scale."""
 
-from bao_kernels.measure.anisotropy import quadrupole, require_real_space
+from bao_kernels.measure.anisotropy import (
+    quadrupole,
+    require_real_space,
+    require_real_space_catalogue,
+)
+from bao_kernels.measure.bao_fit import BaoFit, fit_edges
 from bao_kernels.measure.bins import Bins
+from bao_kernels.measure.damped_fit import expected_damping, fit_damped_wiggles
+from bao_kernels.measure.mock_fit import MockTemplates, fit_mock_templates
 from bao_kernels.measure.overdensity import Overdensity
 from bao_kernels.measure.power import PowerSpectrum, cross_correlation, power_spectrum
 from bao_kernels.measure.reconstruction import Recipe, Reconstruction, reconstruct
+from bao_kernels.measure.standard import StandardAnalysis, large_scale_bias
 
 __all__ = [
+    "BaoFit",
     "Bins",
+    "MockTemplates",
     "Overdensity",
     "PowerSpectrum",
     "Recipe",
     "Reconstruction",
+    "StandardAnalysis",
     "cross_correlation",
+    "expected_damping",
+    "fit_damped_wiggles",
+    "fit_edges",
+    "fit_mock_templates",
+    "large_scale_bias",
     "power_spectrum",
     "quadrupole",
     "reconstruct",
     "require_real_space",
+    "require_real_space_catalogue",
 ]

@@ -5,6 +5,7 @@ import numpy as np
 from bao_kernels.errors import InputError
 from bao_kernels.measure.overdensity import Overdensity
 from bao_kernels.mesh import Modes
+from bao_kernels.native.fft import fast_size
 
 QUADRUPOLE_K_MAX = 0.15  # h/Mpc. Beyond it, fingers of God begin to cancel the Kaiser effect.
 _CLEAR = 5  # Standard deviations.
@@ -38,3 +39,13 @@ def require_real_space(field: Overdensity) -> None:
             f"{ratios[axis]:.2f} ± {error:.2f}, so they seem to be in redshift space.\n"
             "This analysis models real space: give positions without peculiar velocities."
         )
+
+
+def require_real_space_catalogue(
+    positions: np.ndarray, box: float, weights: np.ndarray | None = None, *, threads: int = 1
+) -> None:
+    """Apply `require_real_space` to tracers, on a mesh that is just fine enough."""
+    mesh = fast_size(1.5 * QUADRUPOLE_K_MAX * box / np.pi)
+    require_real_space(
+        Overdensity.from_catalogue(positions, box, mesh, weights, interlace=False, threads=threads)
+    )

@@ -21,7 +21,7 @@ from bao_kernels.mesh.data import (
 )
 from bao_kernels.native.fft import Field, Transform, fast_size
 from bao_kernels.native.particles import ParticleGrid
-from bao_kernels.native.runs import inverse_laplacian
+from bao_kernels.native.runs import inverse_laplacian, products_by_square
 from bao_kernels.native.tiles import Tiled, subtract_and_wrap
 from bao_kernels.native.workspace import Workspace
 
@@ -70,6 +70,8 @@ class Reconstruction:
 
     psi_k = +i k S(k) delta_k / (b k^2), and each point moves from x to x - psi(x). The paper's
     eq. 6.1 has the other sign, which belongs to the opposite Fourier convention.
+
+    `rms_shift` is that of one component of psi over the box, in Mpc/h.
     """
 
     def __init__(
@@ -82,7 +84,7 @@ class Reconstruction:
         self._weights = unit_mean(weights, len(self._tracers))
         self.box, self.origin, self.recipe = float(box), float(origin), recipe
         self.mesh, self._workspace = recipe.mesh_for(box), Workspace("single", threads)
-        self._potential = self._solve(bias)
+        self._potential, self.rms_shift = self._solve(bias)
 
     @cached_property
     def positions(self) -> np.ndarray:
@@ -123,8 +125,8 @@ class Reconstruction:
             interlace=exact, deconvolve=exact, k_max=k_max, threads=self._workspace.threads,
         )  # fmt: skip
 
-    def _solve(self, bias: float) -> ParticleGrid:
-        """Return the cubic spline whose slope is psi: one transform, where psi would take three."""
+    def _solve(self, bias: float) -> tuple[ParticleGrid, float]:
+        """Return the cubic spline whose slope is psi, which takes one transform, and psi's rms."""
         box, mesh, recipe, workspace = self.box, self.mesh, self.recipe, self._workspace
         k_max = max(_SMOOTHED_AWAY / recipe.smoothing, 3 * np.pi / box)
         modes = modes_below(box, mesh, min(k_max, np.pi * mesh / box))
@@ -140,7 +142,10 @@ class Reconstruction:
         # Slopes are taken in units of the box, hence one factor of it.
         scale = -1 / (bias * modes.fundamental**2 * box)
         Transform(modes.runs, mesh, [Field()], workspace).to_real(potential, grid.filler(), scale)
-        return grid
+        squares = np.arange(1, modes.limit + 1) * modes.fundamental**2
+        power = 2 * products_by_square(delta, delta, modes.runs, modes.limit)[1:]
+        variance = power @ (np.exp(-squares * recipe.smoothing**2) / squares) / (3 * bias**2)
+        return grid, float(np.sqrt(variance))
 
     def _shifts(self, points: np.ndarray, *, apply: bool = False) -> np.ndarray:
         out: np.ndarray = np.empty(points.shape, float_type(points))

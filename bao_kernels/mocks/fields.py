@@ -44,11 +44,7 @@ def make_mock(
     seed: int,
 ) -> Mock:
     """Draw a mock. Operators missing from `bias` get 0, and one seed gives one set of phases."""
-    if unknown := set(bias) - set(model.operator_names):
-        raise InputError(
-            f"The {model.bias} basis has no operator {min(unknown)!r}: "
-            f"it has {', '.join(model.operator_names)}."
-        )
+    require_operators(model, bias)
     if not 0 <= noise_power < np.inf:
         raise InputError(f"noise_power must be finite and not negative, not {noise_power}.")
     modes, rng = model.modes, np.random.default_rng(seed)
@@ -59,3 +55,12 @@ def make_mock(
     noise = np.sqrt(noise_power / modes.volume) * modes.white_noise(rng)
     packed = noiseless + noise, noiseless, initial
     return Mock(*(modes.to_grid(field.astype(model.workspace.complex)) for field in packed))
+
+
+def require_operators(model: ForwardModel, bias: Mapping[str, float]) -> None:
+    """Refuse a coefficient of an operator that the model's basis lacks."""
+    if unknown := set(bias) - set(model.operator_names):
+        raise InputError(
+            f"The {model.bias} basis has no operator {min(unknown)!r}: "
+            f"it has {', '.join(model.operator_names)}."
+        )

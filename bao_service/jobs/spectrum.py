@@ -9,7 +9,14 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from bao_kernels.cosmology import LinearSpectrum, camb_spectrum, growth_factor
+from bao_kernels.cosmology import (
+    DampedSine,
+    DilatedWiggles,
+    LinearSpectrum,
+    WiggleTemplate,
+    camb_spectrum,
+    growth_factor,
+)
 from bao_service.jobs.progress import Observer
 from bao_service.readers import read_linear_power
 from bao_service.specs.cosmology import Cosmology
@@ -35,6 +42,13 @@ def fiducial_spectrum(cosmology: Cosmology, redshift: float, observer: Observer)
         f"BAO scale {table.bao_scale:.1f} Mpc/h."
     )
     return table.scaled(growth_between(cosmology, table_redshift, redshift) ** 2)
+
+
+def template_of(spectrum: LinearSpectrum, wiggles: str, amplitude: float) -> WiggleTemplate:
+    """Return the P(k, β) that the settings `wiggles` and `wiggle_amplitude` name."""
+    if wiggles == "damped_sine":
+        return DampedSine.fit(spectrum, amplitude)
+    return DilatedWiggles(spectrum, amplitude)
 
 
 def growth_between(cosmology: Cosmology, start: float, end: float) -> float:

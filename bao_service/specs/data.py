@@ -13,7 +13,7 @@ _CATALOGUE_KEYS = ("columns", "scale", "weights", "mass", "min_mass", "top")
 _GRID_KEYS = ("quantity", "window", "shot_noise")
 
 
-class Data(Section):
+class Tracers(Section):
     """The tracers, as a catalogue or on a grid."""
 
     catalog: InputFile | None = None
@@ -22,12 +22,12 @@ class Data(Section):
     """A cubic grid whose nodes lie at i L / n."""
     box: float = Field(ge=10, le=20_000)
     """The side L of the periodic cube, in Mpc/h."""
-    redshift: Redshift
-    """The redshift of the data."""
+    redshift: Redshift | None = None
+    """The redshift of the data, for the record."""
     dataset: str | None = None
     """The array to read from a file that holds several."""
-    columns: list[Column] | None = Field(default=None, min_length=3, max_length=3)
-    """Catalogue: the names or numbers of the x, y and z columns."""
+    columns: list[Column] | None = Field(default=None, min_length=1, max_length=3)
+    """Catalogue: the names or numbers of the x, y and z columns, or one of width 3."""
     scale: float = Field(default=1.0, gt=0)
     """Catalogue: the factor that turns positions into Mpc/h."""
     weights: Column | None = None
@@ -54,3 +54,10 @@ class Data(Section):
         else:
             self.refuse_unused(_CATALOGUE_KEYS, "applies to a catalogue, not to a grid")
         return self
+
+
+class Data(Tracers):
+    """The tracers, as a catalogue or on a grid, at a known redshift."""
+
+    redshift: Redshift
+    """The redshift of the data."""

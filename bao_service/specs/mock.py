@@ -1,7 +1,64 @@
-from typing import Literal
+"""The job that draws a synthetic field, and tracers from it."""
 
-from bao_service.specs.base import JobSpec
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from bao_service.specs.base import JobSpec, Section
+from bao_service.specs.cosmology import Cosmology
+from bao_service.specs.data import Redshift
+
+PRESET_KEYS = ("cutoff", "basis", "bias", "beta", "noise_power")
+
+
+class MockSettings(Section):
+    """The truth of a mock. A key that is given replaces the preset's value."""
+
+    preset: Literal["A", "B"] | None = None
+    """The paper's Mock A (Lagrangian bias) or Mock B (Eulerian bias)."""
+    box: float = Field(default=2000.0, ge=10, le=20_000)
+    """The side L of the periodic cube, in Mpc/h."""
+    redshift: Redshift = 0.0
+    """The redshift of the mock."""
+    cutoff: float | None = Field(default=None, gt=0, le=1)
+    """Λ₀ in h/Mpc: the largest wavenumber of the initial field and of the mock."""
+    basis: Literal["lagrangian", "eulerian", "linear"] | None = None
+    """The basis of bias operators. Lagrangian unless the preset says otherwise."""
+    bias: dict[str, float] | None = None
+    """The coefficients by operator, such as {delta = 1.2, sigma2 = -0.3}. Others are 0."""
+    beta: float | None = Field(default=None, ge=0.5, le=1.5)
+    """The BAO scale over the fiducial one. 1 unless the preset says otherwise."""
+    noise_power: float | None = Field(default=None, ge=0)
+    """P_ε of the grid's Gaussian noise, in (Mpc/h)³."""
+    catalog: bool = False
+    """Also draw a Poisson catalogue from the noiseless field, with density 1 / P_ε."""
+    lpt_order: Literal[1, 2] = 2
+    """The order of Lagrangian perturbation theory."""
+    oversampling: float = Field(default=1.5, ge=1, le=4)
+    """Particles along a side, over Λ₀L/π."""
+    wiggles: Literal["dilated", "damped_sine"] = "dilated"
+    """P(k, β): the table's own wiggles dilated by β, or the paper's fitted damped sine."""
+    wiggle_amplitude: float = Field(default=1.0, gt=0, le=10)
+    """Multiplies the wiggles, so that a small box can constrain β in a test."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        missing = [key for key in ("cutoff", "bias", "noise_power") if getattr(self, key) is None]
+        if missing and not self.preset:
+            raise ValueError(f"give 'preset', or {', '.join(missing)}")
+        if self.bias is not None and not any(self.bias.values()):
+            raise ValueError("'bias' needs a coefficient that is not 0, such as {delta = 1.2}")
+        if self.catalog and self.noise_power == 0:
+            raise ValueError("a catalogue has the density 1 / noise_power, which must not be 0")
+        return self
 
 
 class MockSpec(JobSpec):
+    """Draw a biased field with a known β, its initial field and, on request, a catalogue."""
+
     kind: Literal["mock"] = "mock"
+    """What the job computes."""
+    mock: MockSettings
+    """The truth."""
+    cosmology: Cosmology = Cosmology(Omega_m=0.3, preset="paper")
+    """The fiducial cosmology, whose BAO scale is β = 1. By default the paper's."""

@@ -1,0 +1,148 @@
+"""The runner of mock jobs."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bao_service.executors.base import Executor
+from bao_service.jobs.estimates import Estimate, require_memory
+from bao_service.jobs.job import Job, Runtime
+from bao_service.jobs.outputs import CONVENTIONS, write_array
+from bao_service.specs.mock import PRESET_KEYS, MockSettings, MockSpec
+from bao_service.store.folder import JobFolder
+from bao_service.store.formats import Arrays
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from bao_kernels.forward import ForwardModel
+    from bao_kernels.mocks import Preset
+
+GRIDS = {"grid": "grid.npy", "noiseless": "noiseless.npy", "initial": "initial.npy"}
+CATALOGUE = "catalog.npy"
+_MIN_BYTES_PER_CELL = 100
+_SECONDS_PER_PARTICLE, _SECONDS_PER_TRACER = 1e-7, 5e-8
+_CONVENTIONS = {
+    "beta": "r_s / r_fid",
+    "initial": "the linear overdensity at the mock's redshift, drawn with its beta",
+    "catalog": "Poisson counts of max(1 + noiseless, 0), rescaled to the density 1 / noise_power, "
+    "placed evenly in the cell around each node",
+}
+
+
+def truth_of(settings: MockSettings) -> "Preset":
+    """Return the values that a [mock] table gives, or takes from its preset."""
+    from bao_kernels.mocks import MOCK_A, MOCK_B, Preset
+
+    given = settings.model_dump(include=set(PRESET_KEYS), exclude_none=True)
+    if settings.preset:
+        return {"A": MOCK_A, "B": MOCK_B}[settings.preset]._replace(**given)
+    return Preset(**{"basis": "lagrangian", "beta": 1.0, **given})
+
+
+def model_of(settings: MockSettings, threads: int = 1) -> "ForwardModel":
+    """Return the forward model of a [mock] table."""
+    from bao_kernels.forward import ForwardModel
+
+    truth = truth_of(settings)
+    return ForwardModel(
+        settings.box, truth.cutoff, truth.basis, settings.oversampling, settings.lpt_order,
+        threads=threads,
+    )  # fmt: skip
+
+
+def prepare(spec: MockSpec, runtime: Runtime) -> Arrays:
+    """Check the settings, and find the spectrum at the mock's redshift."""
+    from bao_kernels.mocks.fields import require_operators
+    from bao_service.jobs.spectrum import fiducial_spectrum, template_of
+
+    settings, truth = spec.mock, truth_of(spec.mock)
+    cells = (truth.cutoff * settings.box / np.pi) ** 3
+    require_memory(_MIN_BYTES_PER_CELL * cells, runtime.executor, "Lower mock.cutoff or mock.box.")
+    model = model_of(settings)
+    require_operators(model, truth.bias)
+    spectrum = fiducial_spectrum(spec.cosmology, settings.redshift, runtime.observer)
+    template = template_of(spectrum, settings.wiggles, settings.wiggle_amplitude)
+    template.power(model.modes.shell_k, truth.beta)  # It can refuse, and should do so now.
+    facts = {
+        "size": model.modes.grid_size,
+        "particles": model.particles,
+        "memory_bytes": model.memory_bytes,
+        "tracers": settings.box**3 / truth.noise_power if settings.catalog else 0,
+    }
+    return {"k": spectrum.k, "power": spectrum.power} | {n: np.array(v) for n, v in facts.items()}
+
+
+def estimate(spec: MockSpec, prepared: Arrays, executor: Executor) -> Estimate:
+    """Count the particles of the model and the tracers."""
+    size, tracers = int(prepared["size"]), float(prepared["tracers"])
+    return Estimate(
+        seconds=_SECONDS_PER_PARTICLE * int(prepared["particles"]) + _SECONDS_PER_TRACER * tracers,
+        memory_bytes=int(prepared["memory_bytes"]) + int(24 * tracers),
+        disk_bytes=int(12 * (size**3 + tracers)),
+        layout=f"a {size}³ grid" + f" and about {tracers:,.0f} tracers" * spec.mock.catalog,
+    )
+
+
+def run(job: Job) -> dict[str, Any]:
+    """Draw the mock and write its files."""
+    from bao_kernels.cosmology import LinearSpectrum
+    from bao_kernels.mocks import empty_fraction, make_mock, poisson_catalogue
+    from bao_service.jobs.spectrum import template_of
+
+    assert isinstance(job.spec, MockSpec)
+    settings, truth = job.spec.mock, truth_of(job.spec.mock)
+    spectrum = LinearSpectrum(job.prepared["k"], job.prepared["power"])
+    mock = make_mock(
+        model_of(settings, job.runtime.executor.cores),
+        template_of(spectrum, settings.wiggles, settings.wiggle_amplitude),
+        beta=truth.beta, bias=truth.bias, noise_power=truth.noise_power, seed=job.spec.seed,
+    )  # fmt: skip
+    for field, name in GRIDS.items():
+        write_array(job, name, getattr(mock, field))
+    facts = {"box": settings.box, "redshift": settings.redshift, "origin": 0.0}
+    result = {
+        "mock": truth._asdict() | facts | {"grid_size": len(mock.grid)},
+        "files": [*GRIDS.values(), *[CATALOGUE] * settings.catalog],
+        "conventions": CONVENTIONS | _CONVENTIONS,
+    }
+    if settings.catalog:
+        rng = np.random.default_rng([job.spec.seed, 1])  # Not the stream of the fields.
+        positions = poisson_catalogue(mock.noiseless, settings.box, 1 / truth.noise_power, rng)
+        write_array(job, CATALOGUE, positions)
+        result["catalog"] = {
+            "tracers": len(positions),
+            "empty_fraction": empty_fraction(mock.noiseless),
+        }
+    return result
+
+
+def summary(result: dict[str, Any]) -> list[str]:
+    """State the truth, and how much of the field the catalogue could not follow."""
+    mock = result["mock"]
+    bias = ", ".join(f"{name} {value:g}" for name, value in mock["bias"].items())
+    lines = [
+        f"β = {mock['beta']:g} in a box of {mock['box']:g} Mpc/h at z = {mock['redshift']:g}, "
+        f"with the cutoff {mock['cutoff']:g} h/Mpc, on {mock['grid_size']}³ nodes.",
+        f"{mock['basis'].capitalize()} bias: {bias}. Noise: {mock['noise_power']:g} (Mpc/h)³.",
+    ]
+    if catalogue := result.get("catalog"):
+        lines.append(
+            f"The catalogue has {catalogue['tracers']:,} tracers. It leaves empty the "
+            f"{catalogue['empty_fraction']:.1%} of the cells where 1 + δ < 0."
+        )
+    return [*lines, f"Files: {', '.join(result['files'])}."]
+
+
+def figures(folder: JobFolder) -> dict[str, "Figure"]:
+    """Draw a slice of the grid and of the initial field."""
+    from bao_kernels.mesh import Modes
+    from bao_service.report.fields import slices
+
+    if not (mock := folder.result().get("mock")):
+        return {}
+    modes = Modes.sphere(mock["box"], mock["cutoff"])
+    grid, initial = (
+        modes.from_grid(np.load(folder.path / GRIDS[field])) for field in ("grid", "initial")
+    )
+    return {"slices": slices(modes, grid, {"Initial field": initial})}
