@@ -1,16 +1,18 @@
 """The `baofield` command. Each command imports what it needs, so that help is instant."""
 
 import os
+import re
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
 
 from bao_kernels.errors import BaofieldError, InputError
+from bao_service import commands
 
 app = typer.Typer(
     help="Measure the BAO scale by field-level inference.",
@@ -20,6 +22,22 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+_INTERRUPTED = "Interrupted. Run the same command to resume."
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def parse_duration(text: str) -> int:
+    """Return the seconds in "90m", or in SLURM's "1-12:00:00". A bare number is ambiguous."""
+    seconds = 0.0
+    if match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smhd])", text):
+        seconds = float(match[1]) * _UNIT_SECONDS[match[2]]
+    elif match := re.fullmatch(r"(?:(\d{1,9})-)?(\d{1,9}):(\d\d):(\d\d)", text):
+        parts = zip(match.groups("0"), "dhms", strict=True)
+        seconds = sum(int(count) * _UNIT_SECONDS[unit] for count, unit in parts)
+    if not 1 <= seconds <= 365 * _UNIT_SECONDS["d"]:
+        raise typer.BadParameter("give from 1s to 365d, as in 90m, 11.5h or 1-12:00:00")
+    return round(seconds)
+
 
 @app.command()
 def run(
@@ -27,12 +45,33 @@ def run(
     out: Annotated[Path, typer.Option(help="The folder for the job's state and results.")],
     threads: Annotated[
         int | None,
-        typer.Option(min=1, envvar="BAOFIELD_THREADS", help="Use at most this many cores."),
+        typer.Option(
+            min=1,
+            envvar="BAOFIELD_THREADS",
+            help="Use at most this many cores; with --scheduler, this many for each chain.",
+        ),
     ] = None,
+    wall_time: Annotated[
+        int | None,
+        typer.Option(
+            parser=parse_duration,
+            metavar="DURATION",
+            help="Checkpoint and exit after this long, as in 90m, 11.5h or 1-12:00:00.",
+        ),
+    ] = None,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Run the chains on this Dask scheduler's workers."),
+    ] = None,
+    array: Annotated[
+        bool,
+        typer.Option("--array", help="Share the job with other such commands, one chain each."),
+    ] = False,
 ) -> None:
     """Run a job. The same command resumes or extends it."""
-    signal.signal(signal.SIGTERM, _terminate)
-    with _plain_errors():
+    with _plain_errors(), _stopping_on_signals(wall_time):
+        if array and scheduler:
+            raise InputError("Choose one of --array and --scheduler.")
         from bao_service.executors.limits import thread_variables
         from bao_service.executors.local import LocalExecutor
 
@@ -41,15 +80,23 @@ def run(
 
         from rich.console import Console
 
+        from bao_service.jobs.array_task import run_array_task
         from bao_service.jobs.job import Runtime
         from bao_service.jobs.kinds import load_job
         from bao_service.jobs.lifecycle import run_job
         from bao_service.report.display import Display
         from bao_service.report.text import print_result
 
-        console = Console()
-        with Display(console) as display:
-            result = run_job(load_job(job), out, Runtime(executor, display))
+        spec, console = load_job(job), Console()
+        with Display(console) as display, ExitStack() as stack:
+            if scheduler:
+                from bao_service.executors.dask import DaskExecutor
+
+                executor = stack.enter_context(DaskExecutor(scheduler, threads))
+            if array:
+                result = run_array_task(spec, out, executor.cores, display)
+            else:
+                result = run_job(spec, out, Runtime(executor, display))
         print_result(result, console)
 
 
@@ -65,17 +112,38 @@ def report(folder: Annotated[Path, typer.Argument(help="A job folder.")]) -> Non
         print_report(JobFolder(folder), Console())
 
 
+commands.register(app)
+
+
 def main() -> None:
     """Run the command line."""
     app()
 
 
 class _Terminated(KeyboardInterrupt):
-    """SIGTERM, which stops a job just as Ctrl-C does."""
+    """SIGTERM, or the alarm of the wall-time limit, which stop a job just as Ctrl-C does."""
 
 
-def _terminate(*_: object) -> NoReturn:
-    raise _Terminated
+@contextmanager
+def _stopping_on_signals(wall_time: int | None) -> Iterator[None]:
+    def terminate(number: int, _: object) -> NoReturn:
+        signal.alarm(0)
+        # Batch systems signal every process and its wrapper, which must not cut the wait short.
+        signal.signal(signal.SIGTERM, lambda *_: None)
+        raise _Terminated(number)
+
+    handlers = {each: signal.signal(each, terminate) for each in (signal.SIGTERM, signal.SIGALRM)}
+    signal.alarm(wall_time or 0)
+    try:
+        yield
+    except _Terminated as stop:
+        if stop.args[0] == signal.SIGALRM:
+            _exit("Reached the wall-time limit. Run the same command to resume.", 124)
+        _exit(_INTERRUPTED, 128 + signal.SIGTERM)
+    finally:
+        signal.alarm(0)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
 
 @contextmanager
@@ -85,9 +153,8 @@ def _plain_errors() -> Iterator[None]:
         yield
     except (BaofieldError, OSError) as error:
         _exit(f"Error: {error}", 2 if isinstance(error, InputError) else 1)
-    except KeyboardInterrupt as interruption:
-        cause = signal.SIGTERM if isinstance(interruption, _Terminated) else signal.SIGINT
-        _exit("Interrupted. Run the same command to resume.", 128 + cause)
+    except KeyboardInterrupt:
+        _exit(_INTERRUPTED, 128 + signal.SIGINT)
 
 
 def _exit(message: str, status: int) -> NoReturn:

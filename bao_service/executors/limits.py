@@ -37,6 +37,11 @@ def thread_variables(threads: int) -> dict[str, str]:
     }
 
 
+def granted_threads() -> int:
+    """Return the threads to which `thread_variables` has held this process."""
+    return int(os.environ["NUMBA_NUM_THREADS"])
+
+
 def _cgroup_limits(name: str) -> Iterator[list[str]]:
     """Yield the fields of a limit, for each control group (v2) around this process that sets it."""
     membership = Path("/proc/self/cgroup")

@@ -3,10 +3,15 @@
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from bao_service.executors import limits
+from bao_service.executors.base import Worker
+
+# A stopped worker computes for 3 s at most. The rest is for writing to a slow filesystem.
+_GRACE_SECONDS = 25.0
 
 
 class LocalWorker:
@@ -40,6 +45,8 @@ class LocalWorker:
 class LocalExecutor:
     """This machine, up to an optional limit on threads."""
 
+    remote_threads: int | None = None
+
     def __init__(self, threads: int | None = None) -> None:
         available = limits.available_cores()
         self.cores = min(threads or available, available)
@@ -47,5 +54,29 @@ class LocalExecutor:
     def available_memory(self) -> int:
         return limits.available_memory()
 
-    def start(self, arguments: Sequence[str], threads: int, log: Path) -> LocalWorker:
+    def start(self, arguments: Sequence[str], threads: int, log: Path) -> Worker:
         return LocalWorker(arguments, threads, log)
+
+
+def wind_down(workers: Iterable[Worker]) -> None:
+    """Let workers checkpoint and exit, and end those that do not."""
+    workers = list(workers)
+    try:
+        for worker in workers:
+            worker.stop()
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while time.monotonic() < deadline and any(worker.poll() is None for worker in workers):
+            time.sleep(0.02)
+    finally:
+        for worker in workers:
+            worker.kill()
+
+
+def supervise(worker: Worker, wanted: Callable[[], bool]) -> int:
+    """Wait for a worker to exit, stop it once it is not wanted, and return its exit status."""
+    try:
+        while worker.poll() is None and wanted():
+            time.sleep(0.1)
+    finally:
+        wind_down([worker])
+    return worker.poll() or 0

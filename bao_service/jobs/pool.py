@@ -1,20 +1,22 @@
 """Share cores and memory among a job's workers, and keep those workers alive."""
 
-import time
+import signal
 from dataclasses import dataclass
 from pathlib import Path
-from types import TracebackType
 
 from bao_kernels.errors import BaofieldError
-from bao_service.executors.base import Executor, Worker
-from bao_service.jobs.rounds import Turns
-from bao_service.jobs.worker import Assignment
+from bao_service.executors.base import LOST, Executor, Worker
+from bao_service.executors.local import wind_down
+from bao_service.jobs.turns import Turns
+from bao_service.jobs.worker import EXIT_DAMAGED, EXIT_DISK_FULL, Assignment
 from bao_service.store.chain import ChainFolder
+from bao_service.store.fence import DiskFullError
 from bao_service.store.folder import JobFolder
+from bao_service.store.formats import DamagedError
 
-MAX_TRIES_WITHOUT_PROGRESS = 3
-# Long enough to finish a draw of a large box. A worker killed after it loses only time.
-_GRACE_SECONDS = 25.0
+# Stops in a row without a new checkpoint. An error will recur; being ended from outside may not.
+MAX_CRASHES, MAX_KILLS = 3, 10
+_ENDED_FROM_OUTSIDE = (0, LOST, -signal.SIGKILL, -signal.SIGTERM, -signal.SIGALRM)
 
 
 @dataclass(frozen=True)
@@ -30,13 +32,11 @@ class Layout:
         cls, chains: int, worker_bytes: int, executor: Executor, max_workers: int | None = None
     ) -> "Layout":
         """Give each chain its own worker, unless cores or memory make them take turns."""
-        affordable = executor.available_memory() // worker_bytes
-        workers = max(1, min(chains, executor.cores, affordable, max_workers or chains))
+        workers = min(chains, max_workers or chains)
+        if executor.remote_threads:
+            return cls(chains, workers, executor.remote_threads)
+        workers = max(1, min(workers, executor.cores, executor.available_memory() // worker_bytes))
         return cls(chains, workers, executor.cores // workers)
-
-    def chains_of(self, worker: int) -> list[int]:
-        """Return the chains that a worker may advance."""
-        return [worker] if self.workers == self.chains else list(range(self.chains))
 
     def __str__(self) -> str:
         chains = _counted(self.chains, "chain", "chains")
@@ -50,63 +50,61 @@ class Pool:
     def __init__(self, executor: Executor, job: JobFolder, assignments: list[Assignment]) -> None:
         self._executor, self._job, self._assignments = executor, job, assignments
         self._workers: dict[int, Worker] = {}
-        self._tries: dict[int, tuple[int, int]] = {}  # Iterations at the last start, and tries.
+        self._committed_at_start: dict[int, int] = {}
+        self._fruitless = dict.fromkeys(range(len(assignments)), 0)
 
     def __enter__(self) -> "Pool":
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None
-    ) -> None:
-        try:
-            if kind is not None and issubclass(kind, KeyboardInterrupt):
-                self._let_workers_checkpoint()
-        finally:
-            for worker in self._workers.values():
-                worker.kill()
+    def __exit__(self, *_: object) -> None:
+        wind_down(self._workers.values())
 
     def keep_running(self) -> list[str]:
         """Start the workers that are not running, and return why any had stopped."""
         notes = []
         for assignment in self._assignments:
             number = assignment.worker
-            log = self._job.log_file(number)
-            if number in self._workers:
-                if (status := self._workers[number].poll()) is None:
+            if worker := self._workers.get(number):
+                if (status := worker.poll()) is None:
                     continue
-                cause = _cause(status, log)
-                Turns(Path(assignment.turns)).release_all(number)
-                notes.append(f"Worker {number} stopped ({cause}); resuming from its checkpoint.")
-            if self._count_try(assignment) > MAX_TRIES_WITHOUT_PROGRESS:
-                raise BaofieldError(
-                    f"Worker {number} stopped {MAX_TRIES_WITHOUT_PROGRESS} times without "
-                    f"progress: {cause}\nIts log is {log}."
-                )
+                self._workers.pop(number).kill()
+                notes.append(self._account_for_exit(assignment, status))
+            # At once, for the others to take over while its successor waits for a place.
+            Turns(Path(assignment.turns), number).release_predecessors()
+            self._committed_at_start[number] = self._committed(assignment)
             self._workers[number] = self._executor.start(
-                assignment.arguments(), assignment.threads, log
+                assignment.arguments(), assignment.threads, self._job.log_file(number)
             )
         return notes
 
-    def _count_try(self, assignment: Assignment) -> int:
-        iterations = sum(ChainFolder(self._job, index).committed() for index in assignment.chains)
-        before, tries = self._tries.get(assignment.worker, (iterations, 0))
-        tries = 1 if iterations > before else tries + 1
-        self._tries[assignment.worker] = iterations, tries
-        return tries
+    def _account_for_exit(self, assignment: Assignment, status: int) -> str:
+        """Return a note on a worker's exit, or raise if starting it again is of no use."""
+        number, log = assignment.worker, self._job.log_file(assignment.worker)
+        if status == EXIT_DISK_FULL:
+            raise DiskFullError(self._job.path)
+        if status == EXIT_DAMAGED:
+            raise DamagedError(self._job.chains_path, _cause(status, log))
+        progressed = self._committed(assignment) > self._committed_at_start[number]
+        self._fruitless[number] = tries = 0 if progressed else self._fruitless[number] + 1
+        if tries >= (MAX_KILLS if status in _ENDED_FROM_OUTSIDE else MAX_CRASHES):
+            raise BaofieldError(
+                f"Worker {number} stopped {tries} times without progress: {_cause(status, log)}\n"
+                f"Its log is {log}."
+            )
+        return f"Worker {number} stopped ({_cause(status, log)}); resuming from its checkpoint."
 
-    def _let_workers_checkpoint(self) -> None:
-        workers = self._workers.values()
-        for worker in workers:
-            worker.stop()
-        deadline = time.monotonic() + _GRACE_SECONDS
-        while time.monotonic() < deadline and any(worker.poll() is None for worker in workers):
-            time.sleep(0.02)
+    def _committed(self, assignment: Assignment) -> int:
+        return sum(ChainFolder(self._job, index).committed() for index in range(assignment.chains))
 
 
 def _cause(status: int, log: Path) -> str:
+    if status == LOST:
+        return "its machine went away"
+    if status == -signal.SIGKILL:
+        return "killed by signal 9, as happens when memory runs out"
     if status < 0:
         return f"killed by signal {-status}"
-    lines = log.read_text(errors="replace").splitlines() if status else []
+    lines = log.read_text(errors="replace").splitlines() if status and log.exists() else []
     return lines[-1] if lines else f"exit status {status}"
 
 

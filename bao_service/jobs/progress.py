@@ -1,7 +1,10 @@
 """What a running job says of itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
+
+Diagnostics = dict[str, dict[str, float | None]]
+"""The running mean, ess, tau and r_hat, by parameter."""
 
 
 @dataclass(frozen=True)
@@ -13,6 +16,11 @@ class Task:
     done: int
     expected: int
     figures: dict[str, float]
+    draws: int = 0
+    """How many of the steps done came after warm-up."""
+    parameters: Diagnostics = field(default_factory=dict)
+    """From this chain alone, so that R-hat compares its halves."""
+    seconds_left: float | None = None
 
 
 @dataclass(frozen=True)
@@ -23,8 +31,9 @@ class Progress:
     """
 
     tasks: list[Task]
-    parameters: dict[str, dict[str, float | None]]
+    parameters: Diagnostics
     seconds_left: float | None
+    warmup: int = 0
 
 
 class Observer(Protocol):

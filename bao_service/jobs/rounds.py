@@ -5,12 +5,10 @@ a checkpoint at the end of each such round, and the result is read from those of
 It therefore never depends on which chain was faster.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 ROUNDS_AHEAD = 4
+_ALWAYS_JUDGED = 128
 
 
 @dataclass(frozen=True)
@@ -32,6 +30,16 @@ class Rounds:
         """The iteration beyond which chains wait."""
         return min(self.pending + ROUNDS_AHEAD * self.round_draws, self.last)
 
+    @property
+    def judged(self) -> bool:
+        """Whether the stopping rule is applied to the pending round.
+
+        Diagnostics cost more as chains grow, so long ones are judged every 1 to 2% of their length.
+        """
+        number = (self.pending - self.warmup) // self.round_draws
+        stride = 2 ** (number // _ALWAYS_JUDGED).bit_length()
+        return number % stride == 0 or self.pending == self.last
+
     def end_after(self, iteration: int) -> int:
         """Return the next end of a round. Warm-up has rounds too, for chains to take turns."""
         into_round = (iteration - self.warmup) % self.round_draws
@@ -49,34 +57,3 @@ class Rounds:
         """Return the checkpoints that a decision needs, and those to fall back on."""
         fallback = [iteration for iteration in checkpoints if iteration < self.pending][-1:]
         return fallback + self.undecided() + checkpoints[-2:]
-
-
-@dataclass(frozen=True)
-class Turns:
-    """Which worker is advancing which chain. It only saves work; the fence is what is safe.
-
-    A claim is a symbolic link, as cluster filesystems often lack file locks.
-    """
-
-    path: Path
-
-    @contextmanager
-    def claim(self, chain: int, worker: int) -> Iterator[bool]:
-        """Hold a chain's turn if it is free, and yield whether it was."""
-        link = self.path / f"turn-{chain}"
-        try:
-            link.symlink_to(str(worker))
-        except FileExistsError:
-            yield False
-            return
-        try:
-            yield True
-        finally:
-            link.unlink(missing_ok=True)
-
-    def release_all(self, worker: int) -> None:
-        """Free the turns of a worker that has died."""
-        for link in self.path.glob("turn-*"):
-            with suppress(FileNotFoundError):
-                if link.readlink().name == str(worker):
-                    link.unlink()

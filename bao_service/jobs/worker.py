@@ -1,30 +1,41 @@
 """A worker process: it samples, checkpoints and resumes chains, one round at a time."""
 
+import errno
 import json
 import os
 import pkgutil
-import signal
+import platform
 import sys
-import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median_low
 from typing import NamedTuple
+
+import numpy as np
 
 from bao_kernels.errors import BaofieldError
 from bao_kernels.sampling.chain import Chain, Draw
-from bao_service.jobs.rounds import Rounds, Turns
+from bao_service.executors.limits import granted_threads
+from bao_service.jobs.rounds import Rounds
+from bao_service.jobs.stop import Abandoned, StopRequest
+from bao_service.jobs.throttle import Throttle
+from bao_service.jobs.turns import Turns
 from bao_service.store.chain import ChainFolder, ChainWriter
+from bao_service.store.fence import DiskFullError, SupersededError
 from bao_service.store.folder import JobFolder
-from bao_service.store.formats import Arrays, read_record
+from bao_service.store.formats import Arrays, DamagedError, read_record
+from bao_service.store.provenance import environment
+
+# These need an exit status of their own: on a full disk, not even the log can be written.
+EXIT_DISK_FULL, EXIT_DAMAGED = errno.ENOSPC, errno.EIO
 
 _IDLE_SECONDS = 0.05
-_ACTIVITY_SECONDS = 0.5
-# Within a round, checkpoint at most this often, and for at most this share of the time.
-_CHECKPOINT_SECONDS, _CHECKPOINT_SHARE = 10.0, 0.005
+# A stop waits for a draw that is quicker than this, and abandons any other.
+_QUICK_STEP_SECONDS = 0.2
 _SHOWN_STATS = ("acceptance_rate", "step_size")
 
 
@@ -48,7 +59,7 @@ class Assignment:
     turns: str
     source: str
     worker: int
-    chains: list[int]
+    chains: int
     threads: int
     snapshot_every: int | None
 
@@ -67,93 +78,151 @@ class ChainDriver:
         self._stored, self._chain, self._snapshot_every = stored, stored.chain, snapshot_every
         if (state := self.writer.resume()) is not None:
             self._chain.restore(state)
-        self._recent: deque[tuple[float, Draw]] = deque(maxlen=20)
-        self._checkpoint_due = time.monotonic() + _CHECKPOINT_SECONDS
-        self._activity_due = 0.0
+        self._committed = self.writer.iteration
+        self._durations: deque[float] = deque(maxlen=20)
+        self._draws: deque[Draw] = deque(maxlen=20)
+        self._checkpoints = Throttle(seconds=10, share=0.005)
+        self._activity = Throttle(seconds=0.5, share=1)
+        self._stepping_seconds = self._busy_seconds = 0.0
 
-    def finish_round(self, rounds: Rounds, stopping: threading.Event) -> None:
+    def finish_round(self, rounds: Rounds, stop: StopRequest) -> None:
         """Step to the end of the round, or until asked to stop, and commit."""
-        end = rounds.end_after(self._chain.iteration)
-        while self._step():
-            ending = self._chain.iteration == end or stopping.is_set()
-            if ending or time.monotonic() > self._checkpoint_due:
-                self._commit(rounds)
-            if ending or time.monotonic() > self._activity_due:
+        end = rounds.end_after(self.writer.iteration)
+        while self.writer.iteration < end:
+            started = time.monotonic()
+            if not self._step(rounds, stop):
+                return
+            ending = self.writer.iteration == end or stop.made
+            if ending or self._checkpoints.due:
+                with stop.saving(), self._checkpoints.doing():
+                    needed = self.writer.iteration in rounds.undecided()
+                    averages = self._stored.averages() if needed else {}
+                    self._commit(self._chain.checkpoint(), averages, rounds)
+            self._busy_seconds += time.monotonic() - started
+            if ending or self._activity.due:
                 self._report_activity()
             if ending:
                 return
 
-    def _step(self) -> bool:
+    def _step(self, rounds: Rounds, stop: StopRequest) -> bool:
+        """Append a draw, and return False if the chain has failed instead."""
+        uncommitted = self.writer.iteration > self._committed
+        quick = uncommitted and self._durations[-1] < _QUICK_STEP_SECONDS
+        before = None
+        if uncommitted and not quick:  # An abandoned step leaves the chain's own state half done.
+            before = {key: np.array(value) for key, value in self._chain.checkpoint().items()}
         started = time.monotonic()
         try:
-            draw = self._chain.step()
+            if quick:
+                draw = self._chain.step()
+            else:
+                with stop.abandonable():
+                    draw = self._chain.step()
+        except Abandoned:
+            if before is not None:
+                with stop.saving():
+                    self._commit(before, {}, rounds)
+                    self._report_activity()
+            raise
         except BaofieldError as error:
             self.writer.report_failure(error)
             return False
-        self._recent.append((time.monotonic() - started, draw))
+        self._durations.append(time.monotonic() - started)
+        self._stepping_seconds += self._durations[-1]
+        self._draws.append(draw)
         self.writer.append(draw)
-        draws = self._chain.iteration - self._chain.warmup
+        draws = self.writer.iteration - rounds.warmup
         if self._snapshot_every and draws > 0 and draws % self._snapshot_every == 0:
             self.writer.add_snapshot(draws // self._snapshot_every - 1, self._stored.snapshot())
         return True
 
-    def _commit(self, rounds: Rounds) -> None:
-        started = time.monotonic()
-        averages = self._stored.averages() if self._chain.iteration in rounds.undecided() else {}
-        self.writer.commit(self._chain.checkpoint(), averages)
+    def _commit(self, state: Mapping[str, np.ndarray], averages: Arrays, rounds: Rounds) -> None:
+        self.writer.commit(state, averages)
+        self._committed = self.writer.iteration
         self.writer.keep_only(rounds.worth_keeping(self.writer.folder.checkpoints()))
-        now = time.monotonic()
-        self._checkpoint_due = now + max(_CHECKPOINT_SECONDS, (now - started) / _CHECKPOINT_SHARE)
 
     def _report_activity(self) -> None:
-        # The median ignores a first step that had to compile.
-        durations = sorted(seconds for seconds, _ in self._recent)
-        stats = [draw.stats for _, draw in self._recent]
-        self.writer.report_activity(
-            {
-                "iteration": self._chain.iteration,
-                "step_seconds": durations[(len(durations) - 1) // 2],
-                **{key: fmean(s[key] for s in stats) for key in _SHOWN_STATS if key in stats[0]},
-            }
-        )
-        self._activity_due = time.monotonic() + _ACTIVITY_SECONDS
+        stats = [draw.stats for draw in self._draws]
+        activity = {
+            "iteration": self.writer.iteration,
+            "step_seconds": median_low(self._durations),  # It ignores a step that had to compile.
+            "stepping_seconds": self._stepping_seconds,
+            "storing_seconds": self._busy_seconds - self._stepping_seconds,
+            **{key: fmean(s[key] for s in stats) for key in _SHOWN_STATS if key in stats[0]},
+        }
+        with self._activity.doing():
+            self.writer.report_activity(activity)
 
 
-def work(assignment: Assignment, stopping: threading.Event) -> None:
-    """Keep advancing the free chain that is furthest behind, until asked to stop."""
-    job, turns = JobFolder(Path(assignment.folder)), Turns(Path(assignment.turns))
-    source: ChainSource = pkgutil.resolve_name(assignment.source)
-    make_chain = source(job, assignment.threads)
-    folders = [ChainFolder(job, index) for index in assignment.chains]
+def work(assignment: Assignment, stop: StopRequest) -> None:
+    """Keep advancing the free chain that is furthest behind, until asked to stop.
+
+    With a worker for each chain, no other is ever free. Otherwise chains take turns, so a job
+    finishes on however many of its workers find a place.
+    """
+    job, turns = (
+        JobFolder(Path(assignment.folder)),
+        Turns(Path(assignment.turns), assignment.worker),
+    )
+    folders = [ChainFolder(job, index) for index in range(assignment.chains)]
+    current = assignment.worker
+    turns.release_predecessors()
+    turns.switch_to(current)
+    with stop.abandonable():
+        source: ChainSource = pkgutil.resolve_name(assignment.source)
+        make_chain = source(job, min(assignment.threads, granted_threads()))
     driver = None
-    while not stopping.is_set():
-        for folder in sorted(folders, key=ChainFolder.committed):
-            with turns.claim(folder.index, assignment.worker) as claimed:
-                rounds = Rounds(**read_record(job.rounds_file))
-                if not claimed or folder.committed() >= rounds.horizon or folder.failure():
-                    continue
-                if not (driver and driver.writer.folder == folder and driver.writer.fence.held):
-                    driver = None  # Free one chain's memory before building the next.
-                    stored = make_chain(folder.index)
-                    driver = ChainDriver(folder, stored, assignment.snapshot_every)
-                driver.finish_round(rounds, stopping)
-                break
-        else:
+    while turns.open and not stop.made:
+        if (folder := _next_turn(folders, current, turns)) is None:
             time.sleep(_IDLE_SECONDS)
+            continue
+        if not (driver and folder.index == current and driver.writer.fence.held):
+            driver, current = (
+                None,
+                folder.index,
+            )  # Free one chain's memory before building the next.
+            with stop.abandonable(), suppress(SupersededError):
+                driver = ChainDriver(folder, make_chain(current), assignment.snapshot_every)
+        # Read only under the fence: an outdated schedule would delete checkpoints that are needed.
+        rounds = _schedule(job)
+        if driver and turns.holds(current) and driver.writer.iteration < rounds.horizon:
+            with suppress(SupersededError):  # By a stale worker, which will not keep it.
+                driver.finish_round(rounds, stop)
+
+
+def _next_turn(folders: list[ChainFolder], current: int, turns: Turns) -> ChainFolder | None:
+    rounds = _schedule(folders[0].job)
+    # Comparing whole rounds, and keeping the current chain on a tie, avoids needless switches.
+    queue = sorted(
+        (rounds.end_after(committed), folder.index != current, folder.index)
+        for folder in folders
+        if (committed := folder.committed()) < rounds.horizon
+    )
+    for _, _, index in queue:
+        if not folders[index].failure() and turns.switch_to(index):
+            return folders[index]
+    return None
+
+
+def _schedule(job: JobFolder) -> Rounds:
+    return Rounds(**read_record(job.rounds_file))
 
 
 def main() -> None:
-    """Work until SIGTERM arrives, or standard input closes because the parent has gone."""
-    stopping = threading.Event()
-
-    def watch_input() -> None:
-        os.read(sys.stdin.fileno(), 1)
-        stopping.set()
-
-    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
-    threading.Thread(target=watch_input, daemon=True).start()
+    """Run the assignment on the command line."""
+    stop = StopRequest()
+    stop.listen()
     try:
-        work(Assignment(**json.loads(sys.argv[1])), stopping)
+        with suppress(OSError):  # A full disk is reported at the first write that matters.
+            os.write(1, f"Started on {platform.node()} with {environment()}\n".encode())
+        work(Assignment(**json.loads(sys.argv[1])), stop)
+    except Abandoned:
+        pass
+    except DiskFullError:
+        sys.exit(EXIT_DISK_FULL)
+    except DamagedError as error:
+        print(error)
+        sys.exit(EXIT_DAMAGED)
     except BaofieldError as error:
         sys.exit(str(error))
 

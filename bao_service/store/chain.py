@@ -4,7 +4,8 @@ A checkpoint holds the newest rows of the trace, so that each one stands on its 
 an immutable block once there are enough, which keeps a commit's cost independent of the length.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from bao_service.store.formats import (
     DamagedError,
     encode_arrays,
     encode_json,
+    peek_arrays,
     read_arrays,
     read_sealed,
     seal,
@@ -61,14 +63,18 @@ class ChainFolder:
 
     def trace(self, iteration: int, start: int = 0) -> Arrays:
         """Return the rows from `start` up to a checkpoint, as "parameters/x" and "stats/y"."""
-        first_block = start // BLOCK_ROWS
-        parts = [
-            read_arrays(self.block_file(block))
-            for block in range(first_block, iteration // BLOCK_ROWS)
-        ]
+        blocks = range(start // BLOCK_ROWS, iteration // BLOCK_ROWS)
+        parts = [read_arrays(self.block_file(block)) for block in blocks]
         parts.append(read_arrays(self.checkpoint_file(iteration), "trace/"))
-        skipped = start - first_block * BLOCK_ROWS
-        return {key: np.concatenate([part[key] for part in parts])[skipped:] for key in parts[0]}
+        return _joined(parts, start, iteration)
+
+    def rows(
+        self, start: int = 0, stop: int | None = None, keys: Collection[str] | None = None
+    ) -> Arrays:
+        """Return committed rows of a live chain, at a cost set only by how many are asked for."""
+        with suppress(DamagedError):  # The writer may just have replaced its newest checkpoint.
+            return self._rows(start, stop, keys)
+        return self._rows(start, stop, keys)
 
     def averages(self, iteration: int) -> Arrays:
         """Return the running averages as they were at a checkpoint."""
@@ -86,16 +92,31 @@ class ChainFolder:
         error = getattr(errors, failure["type"], errors.BaofieldError)
         return failure["iteration"], error(failure["message"])
 
-    def verify(self, iteration: int) -> None:
+    def verify(self, iteration: int, known_intact: set[Path]) -> None:
         """Raise DamagedError unless a checkpoint, and all that it commits, is intact."""
         counts = read_arrays(self.checkpoint_file(iteration), "snapshots/")
         for path in self._committed_files(iteration, counts):
-            read_sealed(path)
+            if path not in known_intact:
+                read_sealed(path)
+                known_intact.add(path)
 
     def _committed_files(self, iteration: int, snapshot_counts: Arrays) -> Iterator[Path]:
         yield from map(self.block_file, range(iteration // BLOCK_ROWS))
         for name, (count, ndim) in snapshot_counts.items():
             yield from (self.snapshot_file(name, number, ndim) for number in range(count))
+
+    def _rows(self, start: int, stop: int | None, keys: Collection[str] | None) -> Arrays:
+        if not (newest := self.committed()):
+            return {}
+        stop = newest if stop is None else min(stop, newest)
+        start = min(start, stop)
+        parts = [
+            peek_arrays(self.block_file(block), "", keys)
+            if block < newest // BLOCK_ROWS
+            else peek_arrays(self.checkpoint_file(newest), "trace/", keys)
+            for block in range(start // BLOCK_ROWS, stop // BLOCK_ROWS + 1)
+        ]
+        return _joined(parts, start, stop)
 
 
 class ChainWriter:
@@ -104,32 +125,36 @@ class ChainWriter:
     def __init__(self, folder: ChainFolder) -> None:
         self.folder = folder
         self.fence = Fence(folder.path)
-        self._rows: dict[str, list[float]] = {}
+        self.iteration = 0
+        self._columns: dict[str, dict[str, list[float]]] = {}  # By a draw's field, then by name.
         self._snapshot_counts: Arrays = {}
-        self._iteration = 0
 
     def resume(self) -> Arrays | None:
         """Return the sampler's state at the newest checkpoint, if there is one."""
-        self._iteration = self.folder.committed()
-        if not self._iteration:
+        self.iteration = self.folder.committed()
+        if not self.iteration:
             return None
-        path = self.folder.checkpoint_file(self._iteration)
-        self._rows = {key: rows.tolist() for key, rows in read_arrays(path, "trace/").items()}
-        self._snapshot_counts = read_arrays(path, "snapshots/")
-        return read_arrays(path, "state/")
+        groups = _grouped(read_arrays(self.folder.checkpoint_file(self.iteration)))
+        self._columns = _grouped({key: rows.tolist() for key, rows in groups["trace"].items()})
+        self._snapshot_counts = groups.get("snapshots", {})
+        return groups["state"]
 
     def append(self, draw: Draw) -> None:
         """Add one row to the trace."""
-        row = _prefixed(parameters=draw.parameters, stats=draw.stats)
-        if self._rows and row.keys() != self._rows.keys():
-            raise ValueError(f"The keys of a draw changed: {row.keys() ^ self._rows.keys()}")
-        for key, value in row.items():
-            self._rows.setdefault(key, []).append(float(value))
-        self._iteration += 1
-        if self._iteration % BLOCK_ROWS == 0:
-            block = self.folder.block_file(self._iteration // BLOCK_ROWS - 1)
+        for group, values in zip(draw._fields, draw, strict=True):
+            if not self.iteration:
+                self._columns[group] = {name: [] for name in values}
+            columns = self._columns.get(group, {})
+            if values.keys() != columns.keys():
+                raise ValueError(f"The keys of a draw changed: {values.keys() ^ columns.keys()}")
+            for name, value in values.items():
+                columns[name].append(float(value))
+        self.iteration += 1
+        if self.iteration % BLOCK_ROWS == 0:
+            block = self.folder.block_file(self.iteration // BLOCK_ROWS - 1)
             self.fence.write(block, encode_arrays(self._trace()))
-            self._rows = {key: [] for key in self._rows}
+            for rows in _prefixed(**self._columns).values():
+                rows.clear()
 
     def add_snapshot(self, number: int, arrays: Mapping[str, np.ndarray]) -> None:
         """Store the large arrays of one draw, in single precision."""
@@ -143,7 +168,7 @@ class ChainWriter:
         arrays = _prefixed(
             state=state, averages=averages, trace=self._trace(), snapshots=self._snapshot_counts
         )
-        self.fence.write(self.folder.checkpoint_file(self._iteration), encode_arrays(arrays))
+        self.fence.write(self.folder.checkpoint_file(self.iteration), encode_arrays(arrays))
 
     def keep_only(self, iterations: list[int]) -> None:
         """Delete all other checkpoints, newest first so that no gap is ever left."""
@@ -158,7 +183,7 @@ class ChainWriter:
     def report_failure(self, error: errors.BaofieldError) -> None:
         """Record that the next iteration fails, as it would on every rerun."""
         failure = {
-            "iteration": self._iteration + 1,
+            "iteration": self.iteration + 1,
             "type": type(error).__name__,
             "message": str(error),
         }
@@ -173,10 +198,11 @@ class ChainWriter:
         present = self.folder.checkpoints()
         expected = sorted({*present, *(i for i in required if i < max(present, default=0))})
         intact: list[int] = []
+        known_intact: set[Path] = set()
         damage = None
         for iteration in expected:
             try:
-                self.folder.verify(iteration)
+                self.folder.verify(iteration, known_intact)
                 intact.append(iteration)
             except DamagedError as error:
                 damage = error
@@ -191,10 +217,26 @@ class ChainWriter:
         return damage
 
     def _trace(self) -> Arrays:
-        return {key: np.array(rows, float) for key, rows in self._rows.items()}
+        return {key: np.array(rows, float) for key, rows in _prefixed(**self._columns).items()}
 
 
 def _prefixed(**groups: Mapping[str, Any]) -> dict[str, Any]:
     return {
         f"{group}/{key}": value for group, items in groups.items() for key, value in items.items()
     }
+
+
+def _grouped(items: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """Undo `_prefixed`."""
+    groups: dict[str, dict[str, Any]] = {}
+    for name, value in items.items():
+        group, _, key = name.partition("/")
+        groups.setdefault(group, {})[key] = value
+    return groups
+
+
+def _joined(parts: list[Arrays], start: int, stop: int) -> Arrays:
+    """Return the rows in a range, from the consecutive blocks that begin with its first."""
+    skipped = start % BLOCK_ROWS
+    wanted = slice(skipped, skipped + stop - start)
+    return {key: np.concatenate([part[key] for part in parts])[wanted] for key in parts[0]}

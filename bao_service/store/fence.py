@@ -5,6 +5,7 @@ write. So every change is a rename out of, or into, the writer's own staging fol
 successor removes that folder before it reads anything.
 """
 
+import errno
 import os
 import shutil
 import uuid
@@ -22,21 +23,28 @@ class SupersededError(BaofieldError):
         super().__init__(f"Another process has taken over {owned}, so this one stops.")
 
 
+class DiskFullError(BaofieldError):
+    """A write failed for lack of space. All earlier commits stand."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(
+            f"The disk or the quota under {path} is full. Free some space and resume the job."
+        )
+
+
 class Fence:
     """The sole right to write on behalf of a folder, taken from whoever held it before."""
 
     def __init__(self, owned: Path) -> None:
         self._owned = owned
         epochs = owned / "epochs"
-        _make_folder(epochs)
         epoch = 1 + max(numbered(epochs), default=0)
         # The name is unique so that no later claim can bring a removed stage back.
         self.stage = epochs / str(epoch) / f"stage-{uuid.uuid4().hex[:12]}"
-        try:
+        with self._plain_errors():
+            _make_folder(epochs)
             self.stage.parent.mkdir()
             self.stage.mkdir()
-        except (FileExistsError, FileNotFoundError):
-            raise SupersededError(owned) from None
         if max(numbered(epochs)) > epoch:
             raise SupersededError(owned)
         for older in numbered(epochs):
@@ -51,23 +59,27 @@ class Fence:
     def write(self, path: Path, content: bytes, *, durable: bool = True) -> None:
         """Replace a file in one step; if durable, also across a power cut."""
         staged = self.stage / "incoming"
-        with self._noticing_takeover():
-            with staged.open("wb") as file:
-                file.write(content)
-                if durable:
-                    file.flush()
-                    os.fsync(file.fileno())
-            _make_folder(path.parent)
-            staged.replace(path)
-        if durable:
-            _sync(path.parent)
+        with self._plain_errors():
+            try:
+                with staged.open("wb") as file:
+                    file.write(content)
+                    if durable:
+                        file.flush()
+                        os.fsync(file.fileno())
+                _make_folder(path.parent)
+                staged.replace(path)
+            except OSError:
+                staged.unlink(missing_ok=True)  # It may be what filled the disk.
+                raise
+            if durable:
+                _sync(path.parent)
 
     def discard(self, path: Path) -> None:
         """Delete a file or a folder in one step, if it exists."""
         if not path.exists():
             return
         staged = self.stage / f"outgoing-{uuid.uuid4().hex[:12]}"
-        with self._noticing_takeover():
+        with self._plain_errors():
             path.rename(staged)
             if staged.is_dir():
                 shutil.rmtree(staged)
@@ -80,13 +92,15 @@ class Fence:
             self.discard(epoch)
 
     @contextmanager
-    def _noticing_takeover(self) -> Iterator[None]:
+    def _plain_errors(self) -> Iterator[None]:
         try:
             yield
-        except FileNotFoundError:
-            if self.held:
-                raise
-            raise SupersededError(self._owned) from None
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise DiskFullError(self._owned) from None
+            if error.errno in (errno.ENOENT, errno.EEXIST, errno.ESTALE) and not self.held:
+                raise SupersededError(self._owned) from None
+            raise
 
 
 def numbered(folder: Path) -> list[int]:

@@ -9,7 +9,7 @@ from typing import Any
 from bao_kernels.errors import InputError
 from bao_service.specs.base import JobSpec
 from bao_service.store.fence import Fence, numbered
-from bao_service.store.formats import encode_record, read_record
+from bao_service.store.formats import RESTORE, DamagedError, encode_record, read_record
 from bao_service.store.provenance import environment
 
 FORMAT_VERSION = 1
@@ -49,16 +49,24 @@ class JobFolder:
     def chains_path(self) -> Path:
         return self.path / "chains"
 
+    @property
+    def array_path(self) -> Path:
+        return self.path / "array"
+
     def log_file(self, worker: int) -> Path:
         return self.path / "logs" / f"worker-{worker}.log"
 
     def holds_job(self) -> bool:
         """Whether a job was started here. Refuses a folder that holds anything else."""
-        if self.identity_file.exists():
+        if not self.path.exists():
+            return False
+        # One listing, so that a job that is starting cannot be mistaken for other files.
+        names = {entry.name for entry in self.path.iterdir()} if self.path.is_dir() else {""}
+        if self.identity_file.name in names:
             return True
-        if self.path.exists() and (
-            not self.path.is_dir() or any(entry.name != "epochs" for entry in self.path.iterdir())
-        ):
+        if "runs" in names and "epochs" in names:
+            raise DamagedError(self.identity_file, RESTORE)
+        if names - {"epochs", self.array_path.name}:
             raise InputError(f"{self.path} is neither empty nor a job folder. Choose another.")
         return False
 

@@ -4,7 +4,9 @@ import hashlib
 import io
 import json
 import math
-from collections.abc import Mapping
+import os
+import zipfile
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,8 @@ import numpy as np
 from bao_kernels.errors import BaofieldError
 
 Arrays = dict[str, np.ndarray]
+
+RESTORE = "Restore it from a backup, or start again in a new folder."
 
 
 class DamagedError(BaofieldError):
@@ -26,17 +30,18 @@ class DamagedError(BaofieldError):
 
 def seal(content: bytes) -> bytes:
     """Append a CRC-32C as Zarr's codec does, so that a sealed raw array is a valid chunk."""
-    return content + google_crc32c.value(content).to_bytes(4, "little")
+    return content + _checksum(content)
 
 
 def read_sealed(path: Path) -> bytes:
     """Return the content of a sealed file."""
     try:
-        sealed = path.read_bytes()
+        with path.open("rb") as file:
+            content = file.read(max(0, os.fstat(file.fileno()).st_size - 4))
+            stored = file.read()
     except FileNotFoundError:
         raise DamagedError(path) from None
-    content, stored = sealed[:-4], int.from_bytes(sealed[-4:], "little")
-    if not content or google_crc32c.value(content) != stored:
+    if not content or _checksum(content) != stored:
         raise DamagedError(path)
     return content
 
@@ -45,7 +50,8 @@ def encode_arrays(arrays: Mapping[str, np.ndarray]) -> bytes:
     """Return a sealed .npz archive."""
     archive = io.BytesIO()
     np.savez(archive, allow_pickle=False, **arrays)
-    return seal(archive.getvalue())
+    archive.write(_checksum(archive.getvalue()))  # Unlike `seal`, this copies nothing.
+    return archive.getvalue()
 
 
 def read_arrays(path: Path, prefix: str = "") -> Arrays:
@@ -54,6 +60,18 @@ def read_arrays(path: Path, prefix: str = "") -> Arrays:
         return {
             name.removeprefix(prefix): archive[name] for name in archive if name.startswith(prefix)
         }
+
+
+def peek_arrays(path: Path, prefix: str, names: Collection[str] | None = None) -> Arrays:
+    """Like `read_arrays`, but read only the arrays wanted, trusting the archive's own checksums."""
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            present = [name.removeprefix(prefix) for name in archive if name.startswith(prefix)]
+            return {
+                name: archive[prefix + name] for name in present if names is None or name in names
+            }
+    except (OSError, zipfile.BadZipFile, ValueError, EOFError, RuntimeError, SyntaxError):
+        raise DamagedError(path) from None
 
 
 def encode_json(content: Any) -> bytes:
@@ -74,7 +92,11 @@ def read_record(path: Path) -> dict[str, Any]:
             return record
     except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
         pass
-    raise DamagedError(path, "Restore it from a backup, or start again in a new folder.")
+    raise DamagedError(path, RESTORE)
+
+
+def _checksum(content: bytes) -> bytes:
+    return google_crc32c.value(content).to_bytes(4, "little")
 
 
 def _digest(record: Mapping[str, Any]) -> str:

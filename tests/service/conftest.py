@@ -1,7 +1,13 @@
 import importlib
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import xarray
 
@@ -10,6 +16,7 @@ from bao_service.executors.local import LocalExecutor
 from bao_service.jobs.job import Runtime
 from bao_service.jobs.kinds import KINDS
 from bao_service.jobs.lifecycle import run_job
+from bao_service.store.chain import ChainFolder
 from bao_service.store.folder import JobFolder
 
 HERE = Path(__file__).parent
@@ -32,6 +39,7 @@ class Toy:
         self.folder = JobFolder(directory / "job")
         self.centre = directory / "centre.txt"
         self.centre.write_text("1.0")
+        self.processes = []
 
     def spec(self, **settings):
         return self.module.ToySpec(**{"centre": self.centre, **settings})
@@ -40,6 +48,39 @@ class Toy:
         executor = LocalExecutor()
         executor.cores = cores
         return run_job(self.spec(**settings), self.folder.path, Runtime(executor, self.notes))
+
+    def start(self, *options, environment=(), **settings):
+        """Start `baofield run`, with draws slow enough to interrupt."""
+        job = self.centre.with_name(f"job-{len(self.processes)}.toml")
+        lines = [f"{key} = {value}" for key, value in settings.items()]
+        job.write_text("\n".join(['kind = "toy"', 'centre = "centre.txt"', *lines]))
+        process = psutil.Popen(
+            [sys.executable, self.module.__file__, "run", job, "--out", self.folder.path, *options],
+            env=os.environ | {"TOY_DELAY_0": "0.02", "TOY_DELAY_1": "0.02"} | dict(environment),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        self.processes.append(process)
+        return process
+
+    def chain(self, index):
+        return ChainFolder(self.folder, index)
+
+    @staticmethod
+    def wait_until(condition):
+        deadline = time.monotonic() + 120
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+
+    def wait_for_exit(self, processes):
+        def has_exited(process):
+            with suppress(psutil.NoSuchProcess):
+                return process.status() == psutil.STATUS_ZOMBIE
+            return True
+
+        self.wait_until(lambda: all(map(has_exited, processes)))
 
     def tree(self):
         return xarray.open_datatree(self.folder.zarr_path, engine="zarr").load()
@@ -81,7 +122,12 @@ def toy(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(HERE))
     module = importlib.import_module("toy_job")
     monkeypatch.setitem(KINDS, "toy", module.KIND)
-    return Toy(module, tmp_path)
+    toy = Toy(module, tmp_path)
+    yield toy
+    for process in toy.processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+        process.communicate()
 
 
 @pytest.fixture

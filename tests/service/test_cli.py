@@ -1,54 +1,21 @@
 """The command line, as real processes that are killed and interrupted."""
 
 import io
-import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
 
-import psutil
 import pytest
+import typer
 from rich.console import Console
 from typer.testing import CliRunner
 
 from bao_kernels.errors import NoiseCollapseError
-from bao_service.cli import app
+from bao_service.cli import app, parse_duration
 from bao_service.jobs.progress import Progress, Task
 from bao_service.report.display import Display
-from bao_service.store.chain import ChainFolder
-
-
-@pytest.fixture
-def start(toy):
-    """Start `baofield run` on a slow toy job."""
-    processes = []
-
-    def start(**settings):
-        job = toy.centre.with_name("job.toml")
-        lines = [f"{key} = {value}" for key, value in settings.items()]
-        job.write_text("\n".join(['kind = "toy"', 'centre = "centre.txt"', *lines]))
-        process = subprocess.Popen(
-            [sys.executable, toy.module.__file__, "run", job, "--out", toy.folder.path],
-            env=os.environ | {"TOY_DELAY_0": "0.02", "TOY_DELAY_1": "0.02"},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-        )
-        processes.append(process)
-        return process
-
-    yield start
-    for process in processes:
-        process.kill()
-        process.communicate()
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 def report(toy):
@@ -56,9 +23,9 @@ def report(toy):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_checkpoints_in_the_middle_of_a_round(toy, start, number):
-    chain, process = ChainFolder(toy.folder, 0), start(round_draws=400)
-    wait_until(lambda: chain.activity().get("iteration", 0) > toy.module.WARMUP)
+def test_a_signal_checkpoints_in_the_middle_of_a_round(toy, number):
+    chain, process = toy.chain(0), toy.start(round_draws=400)
+    toy.wait_until(lambda: chain.activity().get("iteration", 0) > toy.module.WARMUP)
     process.send_signal(number)
 
     assert process.communicate()[1] == "Interrupted. Run the same command to resume.\n"
@@ -69,44 +36,109 @@ def test_a_signal_checkpoints_in_the_middle_of_a_round(toy, start, number):
     toy.assert_as_uninterrupted(round_draws=400)
 
 
-def test_killed_processes_lose_nothing(toy, start, rng):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_stop_abandons_a_slow_draw_and_keeps_the_one_before(toy, tmp_path, number):
+    endless = tmp_path / "endless"
+    environment = {"TOY_DELAY_0": "0.25", "TOY_ENDLESS_AT": "4", "TOY_ENDLESS_FILE": str(endless)}
+    process = toy.start(environment=environment, chains=1)
+    toy.wait_until(endless.exists)
+    workers = process.children()
+    assert toy.chain(0).committed() < 3
+    process.send_signal(number)
+    toy.wait_for_exit([process, *workers])
+
+    assert toy.chain(0).committed() == 3
+    toy.run(chains=1)
+    toy.assert_as_uninterrupted(chains=1)
+
+
+def test_an_orphan_that_is_stuck_in_one_call_ends_itself(toy, tmp_path):
+    endless = tmp_path / "endless"
+    environment = {"TOY_IN_ONE_CALL": "", "TOY_ENDLESS_AT": "2", "TOY_ENDLESS_FILE": str(endless)}
+    process = toy.start(environment=environment, chains=1)
+    toy.wait_until(endless.exists)
+    (worker,) = process.children()
+    process.kill()
+    toy.wait_for_exit([worker])
+
+
+def test_the_wall_time_limit_stops_a_job(toy):
+    process = toy.start("--wall-time", "2s", round_draws=10**5, max_draws=10**5)
+
+    assert "Reached the wall-time limit" in process.communicate()[1]
+    assert process.returncode == 124
+
+
+def test_durations():
+    texts = ["45s", "90m", "1.5h", "2d", "36:00:05", "1-12:00:00"]
+    assert list(map(parse_duration, texts)) == [45, 5400, 5400, 172800, 129605, 129600]
+    for text in "90", "12:00", "0s", "-1h", "999d":
+        with pytest.raises(typer.BadParameter):
+            parse_duration(text)
+
+
+def test_frozen_processes_that_wake_after_a_takeover_change_nothing(toy):
+    first = toy.start(target_ess=150)
+    toy.wait_until(lambda: toy.chain(0).committed() and toy.chain(1).committed())
+    frozen = [first, *first.children()]
+    for process in frozen:
+        process.suspend()
+    try:
+        toy.run(target_ess=150)
+        files = [path for path in toy.folder.path.rglob("*") if path.suffix in (".npz", ".json")]
+        before = [file.read_bytes() for file in files]
+    finally:
+        for process in frozen:
+            process.resume()
+
+    assert "Another process has taken over" in first.communicate()[1]
+    toy.wait_for_exit(frozen)
+    assert [file.read_bytes() for file in files] == before
+    toy.assert_as_uninterrupted(target_ess=150)
+
+
+def test_a_real_full_disk_stops_the_job_and_loses_nothing(toy, tmp_path):
+    disk, job = tmp_path / "disk", tmp_path / "job.toml"
+    disk.mkdir()
+    isolated = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
+    mount = f"mount -t tmpfs -o size=400k tmpfs {disk}"
+    if not shutil.which("unshare") or subprocess.run([*isolated, mount]).returncode:
+        pytest.skip("A small filesystem cannot be mounted here")
+    job.write_text('kind = "toy"\ncentre = "centre.txt"\nsnapshot_every = 1\ntarget_ess = 150')
+    run = f"{sys.executable} {toy.module.__file__} run {job} --out {disk}/job"
+    script = f"{mount}; {run}; echo $?; cp -r {disk}/job {toy.folder.path}"
+    outcome = subprocess.run([*isolated, script], capture_output=True, text=True)
+
+    assert outcome.stdout.endswith("\n1\n")
+    assert outcome.stderr.startswith("Error: The disk or the quota")
+    assert "is full" in toy.folder.status()["message"]
+    toy.run(snapshot_every=1, target_ess=150)
+    toy.assert_as_uninterrupted(snapshot_every=1, target_ess=150)
+    assert sum("resumes at" in note for note in toy.notes) == 2
+
+
+def test_killed_processes_lose_nothing(toy, rng):
     settings = {"chains": 3, "snapshot_every": 7, "target_ess": 150}
-    chain, process = ChainFolder(toy.folder, 0), start(**settings)
+    chain, process = toy.chain(0), toy.start(**settings)
     for _ in range(3):
         before = chain.committed()
-        wait_until(lambda before=before: chain.committed() > before)
+        toy.wait_until(lambda before=before: chain.committed() > before)
         time.sleep(0.2 * rng.random())
-        psutil.Process(process.pid).children()[0].kill()
-    wait_until(lambda: (toy.folder.zarr_path / "zarr.json").exists())
+        process.children()[0].kill()
+    toy.wait_until(lambda: (toy.folder.zarr_path / "zarr.json").exists())
     assert "provisional" in report(toy).output
-    orphans = psutil.Process(process.pid).children()
+    orphans = process.children()
     process.kill()
 
     toy.run(**settings)
     toy.assert_as_uninterrupted(**settings)
 
-    def has_exited(orphan):
-        try:
-            return orphan.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-    wait_until(lambda: all(map(has_exited, orphans)))
+    toy.wait_for_exit(orphans)
 
 
-def test_a_second_run_takes_over_from_the_first(toy, start):
-    first = start(target_ess=150)
-    wait_until(ChainFolder(toy.folder, 0).committed)
-    toy.run(target_ess=150)
-
-    assert "Another process has taken over" in first.communicate()[1]
-    assert toy.folder.status()["state"] == "finished"
-    toy.assert_as_uninterrupted(target_ess=150)
-
-
-def test_an_input_error_is_one_plain_line_and_leaves_no_folder(toy, start):
+def test_an_input_error_is_one_plain_line_and_leaves_no_folder(toy):
     toy.centre.unlink()
-    process = start()
+    process = toy.start()
 
     message = f"Error: centre: cannot read {toy.centre}: No such file or directory.\n"
     assert process.communicate() == ("", message)

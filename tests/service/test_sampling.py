@@ -1,10 +1,16 @@
 import json
 
+import numpy as np
 import pytest
 
 from bao_kernels.errors import BaofieldError, InputError, NoiseCollapseError
+from bao_service.executors.local import LocalExecutor
+from bao_service.jobs import sampling
 from bao_service.jobs.convergence import StoppingRule
+from bao_service.jobs.job import Runtime
+from bao_service.jobs.lifecycle import prepare_job, run_job
 from bao_service.jobs.pool import Layout
+from bao_service.jobs.rounds import Rounds
 from bao_service.store.chain import BLOCK_ROWS, ChainFolder
 from bao_service.store.formats import DamagedError
 
@@ -103,7 +109,74 @@ def test_damage_is_reported_and_regenerated(toy):
     toy.run(**settings)
 
     toy.assert_as_uninterrupted(**settings)
-    assert sum("damaged" in note for note in toy.notes) == 4
+    assert sum("damaged" in note for note in toy.notes) == 6
+
+
+@pytest.mark.parametrize("victim", ["checkpoint", "chunk"])
+def test_damage_to_a_running_job_is_reported_and_regenerated(toy, monkeypatch, victim):
+    record, damaged = sampling._Coordinator._record_rounds, []
+
+    def record_and_damage(coordinator):
+        record(coordinator)
+        if coordinator._rounds.pending == 37 and not damaged:
+            chunk = toy.folder.zarr_path / "warmup_posterior/beta/c/0/0"
+            damaged.append(chunk if victim == "chunk" else toy.chain(0).checkpoint_file(37))
+            toy.wait_until(damaged[0].exists)
+            flip_a_bit(damaged[0])
+
+    monkeypatch.setattr(sampling._Coordinator, "_record_rounds", record_and_damage)
+    toy.run()
+
+    toy.assert_as_uninterrupted()
+    assert any(str(damaged[0]) in note for note in toy.notes)
+
+
+def test_a_lost_identity_is_named_as_damage(toy):
+    toy.run(max_draws=10)
+    toy.folder.identity_file.unlink()
+    with pytest.raises(DamagedError, match=r"job\.json"):
+        toy.run(max_draws=10)
+
+
+def test_a_prepared_job_runs_later(toy, runtime):
+    prepare_job(toy.spec(max_draws=10), toy.folder.path, runtime)
+    assert toy.folder.prepared_file.exists()
+    assert not toy.folder.runs()
+
+    toy.run(max_draws=10)
+    assert not any("again" in note for note in toy.notes)
+
+
+def test_each_chain_has_its_own_progress(toy):
+    toy.run()
+    progress, beta = toy.folder.status()["progress"], toy.tree()["posterior/beta"].values
+
+    assert progress["parameters"]["beta"]["mean"] == pytest.approx(beta.mean())
+    for task, draws in zip(progress["tasks"], beta, strict=True):
+        assert (task["phase"], task["draws"], task["seconds_left"]) == ("finished", len(draws), 0)
+        assert task["parameters"]["beta"]["mean"] == pytest.approx(draws.mean())
+        assert 0 < task["figures"]["acceptance_rate"] < 1
+
+
+def test_long_chains_are_judged_rarely_but_within_two_percent_of_any_length():
+    schedules = (Rounds(7, 10, 10**5 + 3, pending) for pending in range(17, 10**5 + 8, 10))
+    judged = np.array([rounds.pending - 7 for rounds in schedules if rounds.judged])
+
+    assert judged[:128].tolist() == list(range(10, 1290, 10))
+    assert max(judged[128:] / judged[127:-1]) < 1.02
+    assert len(judged) < 600
+    assert Rounds(7, 10, 10**5 + 13, 10**5 + 20).judged
+
+
+def test_a_worker_that_is_always_killed_stops_the_job(toy):
+    class Deadly(LocalExecutor):
+        def start(self, arguments, threads, log):
+            worker = super().start(arguments, threads, log)
+            worker.kill()
+            return worker
+
+    with pytest.raises(BaofieldError, match="10 times without progress: killed by signal 9"):
+        run_job(toy.spec(), toy.folder.path, Runtime(Deadly(), toy.notes))
 
 
 def test_a_chain_with_no_intact_checkpoint_is_kept_and_refused(toy):
@@ -150,6 +223,8 @@ def test_a_chain_that_always_crashes_stops_the_job_and_says_why(toy):
 )
 def test_workers_share_cores_and_memory(chains, cores, memory, workers, threads):
     class Machine:
+        remote_threads = None
+
         def available_memory(self):
             return memory
 

@@ -1,7 +1,9 @@
 """A kind of job whose chains cost nothing. As a script, it is the command line with that kind."""
 
+import hashlib
 import os
 import time
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -53,6 +55,9 @@ class ToyChain:
         # The environment sets the pace, so it can differ between runs of one job.
         time.sleep(float(os.environ.get(f"TOY_DELAY_{self.index}", 0)))
         self.iteration += 1
+        if self.iteration == int(os.environ.get("TOY_ENDLESS_AT", 0)):
+            self.field += np.nan  # As a real chain does, leave the state half done.
+            _compute_for_ever()
         if self.index == 0 and self.iteration == self.spec.collapse_at:
             raise NoiseCollapseError("The noise collapsed.")
         if self.iteration == self.spec.crash_at:
@@ -76,6 +81,13 @@ class ToyChain:
         mean, square = self.sums / count
         variance = (square - mean**2) * count / (count - 1)
         return {"count": np.array(count), "mean": mean, "variance": variance}
+
+
+def _compute_for_ever():
+    Path(os.environ["TOY_ENDLESS_FILE"]).touch()
+    while "TOY_IN_ONE_CALL" not in os.environ:
+        pass
+    hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)  # Like a kernel, it releases the GIL.
 
 
 def chain_source(folder, threads):
@@ -113,6 +125,8 @@ def run(job):
 
 if __name__ == "__main__":
     from bao_service.cli import main
+    from bao_service.executors import array
 
     KINDS["toy"] = KIND
+    array.SILENCE_SECONDS = float(os.environ.get("TOY_SILENCE", array.SILENCE_SECONDS))
     main()

@@ -1,0 +1,122 @@
+"""Workers on a Dask cluster whose machines share the job folder.
+
+Dask only places them. It cannot stop a running task, and may run one twice, so each task starts
+the same subprocess as a local job does, and ends it once Dask no longer wants the result.
+"""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Self
+
+from bao_kernels.errors import BaofieldError, InputError
+from bao_service.executors.base import LOST
+from bao_service.executors.local import LocalExecutor, LocalWorker, supervise
+
+if not find_spec("distributed"):
+    raise InputError("A scheduler needs Dask: pip install 'baofield[dask]'.")
+
+import distributed
+
+_CONNECT_SECONDS = 10
+_HOST_ALIVE = (distributed.Status.running, distributed.Status.paused)
+
+
+class DaskWorker:
+    """A worker as a Dask task. While it runs, a file beside its log holds its host's address."""
+
+    def __init__(
+        self, client: distributed.Client, arguments: Sequence[str], threads: int, log: Path
+    ) -> None:
+        key = f"baofield-{uuid.uuid4().hex}"
+        log.parent.mkdir(exist_ok=True)
+        self._client, self._marker = client, log.with_name(f"{key}.running")
+        self._future = client.submit(_host, list(arguments), threads, log, self._marker, key=key)
+        self._stopping = False
+
+    def poll(self) -> int | None:
+        if self._future.done() and not self._stopping:
+            return self._outcome()
+        try:
+            address = self._marker.read_text()
+        except FileNotFoundError:
+            return 0 if self._stopping else None
+        # Dask queues the task of a dead host again, and until then calls it running.
+        with suppress(OSError):
+            if not address or self._client.nthreads([address]):
+                return None
+        return LOST
+
+    def stop(self) -> None:
+        self._stopping = True
+        with suppress(OSError):  # Without a scheduler, hosts end their tasks themselves.
+            self._future.cancel()
+
+    def kill(self) -> None:
+        self.stop()
+        self._marker.unlink(missing_ok=True)
+
+    def _outcome(self) -> int:
+        try:
+            return self._future.result()
+        except (distributed.KilledWorker, distributed.CancelledError):
+            return LOST
+        except Exception as error:
+            raise BaofieldError(
+                f"A Dask worker cannot run the job: {error}\n"
+                "It needs the same installation, and the job folder at the same path."
+            ) from None
+
+
+class DaskExecutor(LocalExecutor):
+    """Runs each chain in one thread's slot of a Dask worker, and the rest of a job here.
+
+    `threads` is what each chain then uses, by default 1.
+    """
+
+    def __init__(self, address: str, threads: int | None = None) -> None:
+        super().__init__(threads)
+        self.remote_threads, self._address = threads or 1, address
+        with self._reaching_scheduler():
+            self._client = distributed.Client(
+                address, timeout=_CONNECT_SECONDS, set_as_default=False
+            )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._client.close()
+
+    def start(self, arguments: Sequence[str], threads: int, log: Path) -> DaskWorker:
+        with self._reaching_scheduler():
+            self._client.nthreads()  # A submission alone would wait in silence.
+            return DaskWorker(self._client, arguments, threads, log)
+
+    @contextmanager
+    def _reaching_scheduler(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, RuntimeError) as error:
+            raise BaofieldError(f"Cannot use the Dask scheduler {self._address}: {error}") from None
+
+
+def _host(arguments: list[str], threads: int, log: Path, marker: Path) -> int:
+    """On a Dask worker, run one of the job's workers for as long as the task is wanted."""
+    host = distributed.get_worker()
+    task = host.state.tasks[host.get_current_task()]
+    try:
+        with marker.open("x") as file:
+            file.write(host.address)
+    except FileExistsError:  # Dask is running the task again. The job counts its own retries.
+        return LOST
+
+    def wanted() -> bool:
+        return task.state != "cancelled" and host.status in _HOST_ALIVE
+
+    try:
+        return supervise(LocalWorker(arguments, threads, log), wanted)
+    finally:
+        marker.unlink(missing_ok=True)

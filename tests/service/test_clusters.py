@@ -1,0 +1,102 @@
+"""Jobs on a real Dask scheduler and as the tasks of an array, with machines that go away."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from bao_kernels.errors import BaofieldError
+from bao_service.executors import dask
+
+LONG = {"target_ess": 200}
+
+
+@pytest.fixture
+def cluster(toy, tmp_path):
+    """Start a scheduler and two workers on loopback, and return its address and the workers."""
+    contact, processes = tmp_path / "scheduler.json", []
+
+    def start(program, *options):
+        command = [sys.executable, "-m", f"distributed.cli.dask_{program}", *options]
+        command += ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        environment = os.environ | {"TOY_DELAY_0": "0.02", "TOY_DELAY_1": "0.02"}
+        processes.append(psutil.Popen(command, env=environment, stderr=subprocess.DEVNULL))
+        return processes[-1]
+
+    try:
+        start("scheduler", "--port", "0", "--scheduler-file", contact)
+        toy.wait_until(lambda: contact.exists() and contact.read_text().endswith("}"))
+        address = json.loads(contact.read_text())["address"]
+        options = [address, "--nthreads", "1", "--no-nanny", "--local-directory", tmp_path]
+        yield address, [start("worker", *options) for _ in range(2)]
+    finally:
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+            process.wait()
+
+
+def test_a_job_on_dask_survives_stops_and_the_loss_of_a_worker(toy, cluster):
+    address, hosts = cluster
+
+    def start_and_advance():
+        before = [toy.chain(index).committed() for index in range(2)]
+        process = toy.start("--scheduler", address, **LONG)
+        toy.wait_until(lambda: all(host.children() for host in hosts))
+        toy.wait_until(lambda: all(toy.chain(i).committed() > before[i] for i in range(2)))
+        assert not process.children()
+        return process, [child for host in hosts for child in host.children()]
+
+    for stop in psutil.Process.terminate, psutil.Process.kill:
+        process, workers = start_and_advance()
+        stop(process)
+        toy.wait_for_exit([process, *workers])
+        assert toy.chain(0).committed() == toy.chain(0).activity()["iteration"]
+
+    process, _ = start_and_advance()
+    hosts[0].kill()
+    output, errors = process.communicate(timeout=120)
+
+    assert (process.returncode, errors) == (0, "")
+    assert "its machine went away" in output
+    toy.assert_as_uninterrupted(**LONG)
+
+
+def test_a_scheduler_that_does_not_answer_is_a_plain_error(monkeypatch):
+    monkeypatch.setattr(dask, "_CONNECT_SECONDS", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        with pytest.raises(BaofieldError, match=f"Cannot use the Dask scheduler {address}"):
+            dask.DaskExecutor(address)
+
+
+def test_array_tasks_that_start_together_run_one_chain_each(toy):
+    tasks = [toy.start("--array", "--threads", "1", **LONG) for _ in range(2)]
+    toy.wait_until(lambda: [len(task.children()) for task in tasks] == [1, 1])
+    outputs = [task.communicate(timeout=120) for task in tasks]
+
+    assert [task.returncode for task in tasks] == [0, 0], outputs
+    assert all("beta" in output for output, _ in outputs)
+    assert len(toy.folder.runs()) == 1
+    toy.assert_as_uninterrupted(**LONG)
+
+
+def test_the_last_array_task_finishes_what_the_others_leave(toy):
+    def start(**settings):
+        return toy.start("--array", environment={"TOY_SILENCE": "3"}, **LONG, **settings)
+
+    leader = start()
+    toy.wait_until(toy.chain(0).committed)
+    follower, stranger = start(), start(seed=5)
+    assert "seed = 0, not 5" in stranger.communicate(timeout=120)[1]
+    toy.wait_until(follower.children)
+    leader.kill()
+
+    assert follower.communicate(timeout=120)[1] == ""
+    assert len(toy.folder.runs()) == 2
+    toy.assert_as_uninterrupted(**LONG)
