@@ -1,6 +1,6 @@
 """What each draw says about the wiggles' amplitude, and about the health of the noise."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,6 +8,11 @@ from bao_kernels.errors import NoiseCollapseError
 from bao_kernels.inference.coordinates import Extra, Geometry
 from bao_kernels.inference.posterior import BETA, FieldLevelPosterior, Point
 from bao_kernels.inference.tuning import band_average
+
+_MEMORY = 16  # Draws.
+# The lowest believable noise, over the data's power at the cutoff. A field with Gaussian noise may
+# have very little, so there it counts as a collapse only if the noise also has a steep slope.
+_COUNTED_SHARE, _STEEP_SHARE = 0.25, 0.05
 
 
 def wiggle_stats(
@@ -33,6 +38,37 @@ def wiggle_stats(
     return {"wiggle_score": float(score @ slope), "wiggle_information": float(distinct @ distinct)}
 
 
+def looks_counted(delta: np.ndarray) -> bool:
+    """Say whether a grid was made from tracers: it has near-empty cells, but none below empty."""
+    return bool(-1.0001 < delta.min() < -0.9)
+
+
 class NoiseMonitor(NamedTuple):
-    def checked(self, posterior, point):
-        return self
+    """Watches for the collapse that shot noise causes when the prior has no floor at V/N.
+
+    The field then fits the skewed noise of the tracers, and the error of beta shrinks with it.
+    """
+
+    draws: int = 0
+    typical: Any = 0.0  # A running mean of ln P_eps at k = 0 and at the cutoff.
+
+    def checked(self, posterior: FieldLevelPosterior, point: Point) -> "NoiseMonitor":
+        """Take in a draw, and raise `NoiseCollapseError` if the noise has collapsed."""
+        if posterior.priors.shot_noise is not None:
+            return self
+        draws, parameters = self.draws + 1, point.parameters.copy()
+        typical = self.typical + (parameters[posterior.noise] - self.typical) / min(draws, _MEMORY)
+        parameters[posterior.noise] = typical
+        modes = posterior.modes
+        noise = np.average(posterior.noise_variance(parameters), weights=modes.shell_counts)
+        share = noise * modes.volume / posterior.data_power_at_cutoff
+        on_lower_bound = typical.max() < posterior.bounds[posterior.noise.start, 0] + np.log(2)
+        steep = np.ptp(typical) > np.log(10)
+        lowest_share = _COUNTED_SHARE if posterior.priors.counted else _STEEP_SHARE * steep
+        if draws >= _MEMORY and (on_lower_bound or share < lowest_share):
+            raise NoiseCollapseError(
+                f"The noise collapsed to {share:.1%} of the data's power at the cutoff, so an error "
+                "on β would be too small. If the grid holds discrete tracers, set [data] "
+                "shot_noise to their V/N."
+            )
+        return NoiseMonitor(draws, typical)

@@ -10,16 +10,14 @@ _EDGE_SHARE = 0.025  # Of the draws.
 
 
 def wiggle_significance(stats: Mapping[str, np.ndarray]) -> float:
-    """Return the fitted amplitude of the wiggles over its error, or 0 if it is negative.
+    """Return the square root of the chi-squared that the wiggles gain over none, or 0.
 
-    Let a multiply the wiggles, so that the chain runs at a = 1. The posterior mean of the score
-    is the slope of the marginal log likelihood there, so one Newton step gives the best a.
+    Let a multiply the wiggles, so that the chain runs at a = 1. The posterior mean of the score is
+    the slope of the marginal log likelihood there, and the information is its curvature. That
+    parabola is followed to a = 0.
     """
-    information = float(np.mean(stats["wiggle_information"]))
-    if information <= 0:
-        return 0.0
-    amplitude = 1 + float(np.mean(stats["wiggle_score"])) / information
-    return max(amplitude, 0.0) * information**0.5
+    gain = np.mean(stats["wiggle_information"]) + 2 * np.mean(stats["wiggle_score"])
+    return float(np.sqrt(max(gain, 0.0)))
 
 
 def reaches_prior_edges(beta: np.ndarray, bounds: tuple[float, float]) -> bool:

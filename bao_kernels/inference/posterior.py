@@ -1,6 +1,7 @@
 """The joint posterior of the linear field, the BAO scale and the nuisance parameters."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -100,6 +101,14 @@ class FieldLevelPosterior:
             return Gradient(log_density, delta_cot, parameters_cot)
 
         return point, gradient
+
+    @cached_property
+    def data_power_at_cutoff(self) -> float:
+        """The data's mean power over the outer fifth of the kept wavenumbers."""
+        modes = self.modes
+        outer = modes.shell_k > 0.8 * modes.shell_k[-1]
+        total = self.products(self.data)[outer].sum()
+        return float(total / modes.shell_counts[outer].sum() * modes.volume)
 
     def log_density(self, point: Point) -> float:
         """Evaluate from the shell sums alone, so a change of parameters costs no transform."""

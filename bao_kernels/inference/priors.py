@@ -27,12 +27,16 @@ class Priors:
     rescale : bool, optional
         Whether to marginalise a smooth factor on the linear spectrum, so that only the wiggles
         inform beta. By default this is done for discrete tracers.
+    counted : bool
+        Whether the data seem to be tracers although no shot noise is known. This changes no
+        density, but a low noise is then taken for a collapse.
     """
 
     beta: tuple[float, float] = (0.8, 1.2)
     bias: Literal["gaussian", "flat"] = "gaussian"
     shot_noise: float | None = None
     rescale: bool | None = None
+    counted: bool = False
 
     def __post_init__(self) -> None:
         if not 0.5 <= self.beta[0] < self.beta[1] <= 1.5:

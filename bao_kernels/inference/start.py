@@ -31,15 +31,15 @@ def starting_point(
     parameters[BETA] = lowest + (highest - lowest) * rng.uniform(0.25, 0.75)
     variance = posterior.linear_variance(parameters)
 
-    data_power = posterior.products(posterior.data)[:, 0, 0]
-    near_cutoff = modes.shell_k > 0.8 * modes.shell_k[-1]
-    total = data_power[near_cutoff].sum() / modes.shell_counts[near_cutoff].sum() * modes.volume
     floor, ceiling = np.exp(posterior.bounds[posterior.noise][0])
-    noise_power = np.clip(total * rng.uniform(0.15, 0.4), 1.1 * floor, ceiling / 1.1)
+    noise_power = np.clip(
+        posterior.data_power_at_cutoff * rng.uniform(0.15, 0.4), 1.1 * floor, ceiling / 1.1
+    )
     parameters[posterior.noise] = np.log(noise_power)
     noise = posterior.noise_variance(parameters)
 
     if initial is None:
+        data_power = posterior.products(posterior.data)[:, 0, 0]
 
         def misfit(log_bias: float) -> float:
             expected = np.exp(2 * log_bias) * variance + noise

@@ -34,6 +34,7 @@ def chain_maker(
         bias=spec.priors.bias,
         shot_noise=float(prepared["shot_noise"]) if "shot_noise" in prepared else None,
         rescale=spec.priors.rescale,
+        counted=bool(prepared.get("counted", False)),
     )
     template = wiggle_template(spec, LinearSpectrum(prepared["k"], prepared["power"]))
     posterior = FieldLevelPosterior(

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bao_kernels.inference.checks import looks_counted
 from bao_kernels.mesh import Modes, catalogue_modes, grid_modes
 from bao_service.jobs.estimates import require_memory
 from bao_service.jobs.field_level.chains import chain_maker, forward_model, wiggle_template
@@ -26,8 +27,7 @@ def read_inputs(spec: FieldLevelSpec, runtime: Runtime) -> Arrays:
     model = forward_model(spec, threads=1)
     require_memory(model.memory_bytes, runtime.executor, remedy)
 
-    compute_data_modes, shot_noise = _read_data(spec.data, model.modes, runtime.observer)
-    prepared = {}
+    compute_data_modes, prepared = _read_data(spec.data, model.modes, runtime.observer)
     if initial := spec.initial_field:
         field = read_grid(initial.grid, dataset=initial.dataset, quantity="delta").delta
         growth = growth_between(spec.cosmology, initial.redshift, spec.data.redshift)
@@ -36,8 +36,6 @@ def read_inputs(spec: FieldLevelSpec, runtime: Runtime) -> Arrays:
     wiggle_template(spec, spectrum)  # It can refuse, and should before the slow step.
 
     prepared |= {"k": spectrum.k, "power": spectrum.power, "data_modes": compute_data_modes()}
-    if shot_noise is not None:
-        prepared["shot_noise"] = np.array(shot_noise)
     facts = {
         "warmup": chain_maker(spec, prepared, model)(0).chain.warmup,
         "grid_size": model.modes.grid_size,
@@ -51,8 +49,8 @@ def read_inputs(spec: FieldLevelSpec, runtime: Runtime) -> Arrays:
 
 def _read_data(
     data: Data, modes: Modes, observer: Observer
-) -> tuple[Callable[[], np.ndarray], float | None]:
-    """Return a function that computes the data's modes, and V/N if it is known."""
+) -> tuple[Callable[[], np.ndarray], Arrays]:
+    """Return a function that computes the data's modes, and what is known of their noise."""
     if data.catalog:
         options = {"dataset", "columns", "scale", "weights", "mass", "min_mass", "top"}
         catalogue = read_catalogue(data.catalog, data.box, **data.model_dump(include=options))
@@ -60,9 +58,9 @@ def _read_data(
             f"Catalogue of {len(catalogue.positions):,} objects, "
             f"with shot noise {catalogue.shot_noise:.4g} (Mpc/h)³."
         )
-        return (
-            lambda: catalogue_modes(catalogue.positions, modes, catalogue.weights)
-        ), catalogue.shot_noise
+        return (lambda: catalogue_modes(catalogue.positions, modes, catalogue.weights)), {
+            "shot_noise": np.array(catalogue.shot_noise)
+        }
 
     assert data.grid
     grid = read_grid(data.grid, dataset=data.dataset, quantity=data.quantity)
@@ -72,4 +70,5 @@ def _read_data(
     data_modes = grid_modes(grid.delta, modes, data.window)
     noise = f"shot noise {shot_noise:.4g} (Mpc/h)³" if shot_noise else "no stated shot noise"
     observer.note(f"Grid of {len(grid.delta)}³ cells, with {noise}.")
-    return (lambda: data_modes), shot_noise
+    known = {"shot_noise": shot_noise} if shot_noise else {"counted": looks_counted(grid.delta)}
+    return (lambda: data_modes), {name: np.array(value) for name, value in known.items()}

@@ -20,9 +20,9 @@ from bao_service.store.formats import Arrays, read_arrays
 ROUND_DRAWS = 10
 
 # Typical figures of the default sampler. The progress display replaces them by measured ones.
-_GRADIENT_SECONDS_PER_PARTICLE = 60e-9
-_GRADIENTS_PER_DRAW = 13
-_DRAWS_PER_EFFECTIVE_SAMPLE = 3
+_GRADIENT_SECONDS_PER_PARTICLE = 90e-9
+_GRADIENTS_PER_DRAW = 15
+_DRAWS_PER_EFFECTIVE_SAMPLE = 2
 _INTERPRETER_BYTES = 250_000_000
 _CHECKPOINT_BYTES_PER_CELL = 48
 _TRACE_BYTES_PER_ITERATION = 600
