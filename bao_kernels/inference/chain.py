@@ -21,9 +21,9 @@ from bao_kernels.sampling.hmc import State, Target, Transition, hmc_step
 
 # Trajectory lengths, where a well-scaled mode has the period 2 pi. Each is drawn from its range,
 # so that no mode keeps returning to where it was.
-_LENGTHS, _WARMUP_LENGTHS = (2.0, 3.6), (1.6, 2.6)
+_LENGTHS, _WARMUP_LENGTHS = (2.4, 4.0), (1.6, 2.8)
 _MOST_STEPS = 60
-_ENERGY_ERROR = 0.35  # Typical size; the acceptance rate is then near 0.8.
+_ENERGY_ERROR = 0.25  # Typical size; the acceptance rate is then near 0.85.
 
 _RECORDS = {
     "point": Point,

@@ -12,6 +12,7 @@ _BANDS = 24
 _FEWEST_PER_BAND = 8
 _PROBES = 4
 PARAMETER_SPEED = 1.2  # The frequency of the nuisance parameters, over that of the field.
+_BETA_SPEED = 0.85  # A trajectory then swings beta to the far side of its posterior, and not back.
 
 
 def band_average(modes: Modes, sums: np.ndarray) -> np.ndarray:
@@ -73,7 +74,7 @@ def joint_geometry(
 
     count = len(point.parameters)
     curvature, responses = np.zeros((count, count)), np.zeros((count, *exponents.shape))
-    curvature[BETA, BETA] = beta_curvature
+    curvature[BETA, BETA] = beta_curvature / _BETA_SPEED**2
     curvature[1:, 1:] = _positive(left, held, fluctuation) / PARAMETER_SPEED**2
     responses[1:] = best.T.reshape(count - 1, 2, -1) @ basis
     curvature += np.diag(12 / np.ptp(posterior.bounds, axis=1) ** 2)

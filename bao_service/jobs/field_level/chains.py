@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bao_kernels.cosmology import DampedSine, DilatedWiggles, LinearSpectrum, WiggleTemplate
+from bao_kernels.cosmology import LinearSpectrum, WiggleTemplate
 from bao_kernels.forward import ForwardModel
 from bao_kernels.inference import FieldLevelChain, FieldLevelPosterior, InitialField, Priors
+from bao_service.jobs.spectrum import template_of
 from bao_service.jobs.worker import StoredChain
 from bao_service.specs.field_level import FieldLevelSpec
 from bao_service.store.formats import Arrays
@@ -20,9 +21,7 @@ def forward_model(spec: FieldLevelSpec, threads: int) -> ForwardModel:
 
 def wiggle_template(spec: FieldLevelSpec, spectrum: LinearSpectrum) -> WiggleTemplate:
     """Return P(k, β) for a spectrum at the data's redshift."""
-    if spec.model.wiggles == "damped_sine":
-        return DampedSine.fit(spectrum, spec.model.wiggle_amplitude)
-    return DilatedWiggles(spectrum, spec.model.wiggle_amplitude)
+    return template_of(spectrum, spec.model.wiggles, spec.model.wiggle_amplitude)
 
 
 def chain_maker(

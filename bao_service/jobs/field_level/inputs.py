@@ -1,17 +1,20 @@
 """Read and check all that a field-level job names, and reduce it to what its chains need."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from bao_kernels.inference.checks import looks_counted
+from bao_kernels.measure import Overdensity, require_real_space
 from bao_kernels.mesh import Modes, catalogue_modes, grid_modes
 from bao_service.jobs.estimates import require_memory
 from bao_service.jobs.field_level.chains import chain_maker, forward_model, wiggle_template
 from bao_service.jobs.job import Runtime
 from bao_service.jobs.progress import Observer
 from bao_service.jobs.spectrum import fiducial_spectrum, growth_between
-from bao_service.readers import read_catalogue, read_grid
+from bao_service.jobs.tracers import read_tracers, shot_noise_of
+from bao_service.readers import Catalogue, read_grid
 from bao_service.specs.data import Data
 from bao_service.specs.field_level import FieldLevelSpec
 from bao_service.store.formats import Arrays
@@ -36,6 +39,7 @@ def read_inputs(spec: FieldLevelSpec, runtime: Runtime) -> Arrays:
     wiggle_template(spec, spectrum)  # It can refuse, and should before the slow step.
 
     prepared |= {"k": spectrum.k, "power": spectrum.power, "data_modes": compute_data_modes()}
+    require_real_space(Overdensity(model.modes, prepared["data_modes"]))
     facts = {
         "warmup": chain_maker(spec, prepared, model)(0).chain.warmup,
         "grid_size": model.modes.grid_size,
@@ -51,24 +55,10 @@ def _read_data(
     data: Data, modes: Modes, observer: Observer
 ) -> tuple[Callable[[], np.ndarray], Arrays]:
     """Return a function that computes the data's modes, and what is known of their noise."""
-    if data.catalog:
-        options = {"dataset", "columns", "scale", "weights", "mass", "min_mass", "top"}
-        catalogue = read_catalogue(data.catalog, data.box, **data.model_dump(include=options))
-        observer.note(
-            f"Catalogue of {len(catalogue.positions):,} objects, "
-            f"with shot noise {catalogue.shot_noise:.4g} (Mpc/h)³."
-        )
-        return (lambda: catalogue_modes(catalogue.positions, modes, catalogue.weights)), {
-            "shot_noise": np.array(catalogue.shot_noise)
-        }
-
-    assert data.grid
-    grid = read_grid(data.grid, dataset=data.dataset, quantity=data.quantity)
-    shot_noise = data.shot_noise
-    if shot_noise is None and grid.mean_count is not None:
-        shot_noise = data.box**3 / (grid.mean_count * grid.delta.size)
-    data_modes = grid_modes(grid.delta, modes, data.window)
-    noise = f"shot noise {shot_noise:.4g} (Mpc/h)³" if shot_noise else "no stated shot noise"
-    observer.note(f"Grid of {len(grid.delta)}³ cells, with {noise}.")
-    known = {"shot_noise": shot_noise} if shot_noise else {"counted": looks_counted(grid.delta)}
-    return (lambda: data_modes), {name: np.array(value) for name, value in known.items()}
+    tracers = read_tracers(data, observer)
+    shot_noise = shot_noise_of(tracers, data)
+    noise = {"shot_noise": np.array(shot_noise)} if shot_noise else {}
+    if isinstance(tracers, Catalogue):
+        return partial(catalogue_modes, tracers.positions, modes, tracers.weights), noise
+    data_modes = grid_modes(tracers.delta, modes, data.window)
+    return (lambda: data_modes), noise | {"counted": np.array(looks_counted(tracers.delta))}

@@ -20,24 +20,17 @@ def field_level_result(
     spec: FieldLevelSpec, prepared: Arrays, samples: Samples, rule: StoppingRule
 ) -> dict[str, Any]:
     """Return the content of result.json, apart from what every kind of job records."""
-    from bao_kernels.inference import detection
+    from bao_kernels.inference.detection import wiggle_significance
+    from bao_kernels.measure.detection import why_unconstrained
 
     draws, stats = samples.parameters(), samples.stats()
     summaries = summarise_all(draws)
     for name, summary in summaries.items():
         summary["converged"] = rule.converged(name, summary)
-    significance = detection.wiggle_significance(stats)
+    significance = wiggle_significance(stats)
     low, high = spec.priors.beta
-
-    if not significance >= detection.DETECTION_THRESHOLD:
+    if reason := why_unconstrained(significance, draws["beta"], (low, high)):
         verdict = "unconstrained"
-        reason = (
-            f"The wiggles are not detected: {significance:.1f}σ, where "
-            f"{detection.DETECTION_THRESHOLD:g}σ is needed. Do not quote an error on β."
-        )
-    elif detection.reaches_prior_edges(draws["beta"], (low, high)):
-        verdict = "unconstrained"
-        reason = f"β reaches the edges of its prior, {low:g} to {high:g}. Do not quote its error."
     else:
         verdict, reason = _convergence(summaries, rule, significance)
 
