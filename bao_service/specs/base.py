@@ -31,6 +31,8 @@ InputFile = Annotated[
     WithJsonSchema({"type": "string", "format": "input-file"}),
 ]
 
+Keys = tuple[str | int, ...]
+
 # Marks a setting that only decides when to stop, so raising it extends a job.
 EXTENDABLE: JsonDict = {"extendable": True}
 
@@ -97,7 +99,11 @@ class JobSpec(Section):
 
     def input_files(self) -> dict[str, Path]:
         """Return the files that the job names, by the dotted name of their setting."""
-        return {name: value for name, value, _ in self.leaves() if isinstance(value, Path)}
+        return {".".join(map(str, keys)): path for keys, path in self.input_locations().items()}
+
+    def input_locations(self) -> dict[Keys, Path]:
+        """Return the same by the keys and list positions that lead to each."""
+        return dict(_paths_in(self.model_dump(), ()))
 
     def extendable(self) -> dict[str, float]:
         """Return the settings that may be raised in an existing job folder."""
@@ -111,3 +117,11 @@ class JobSpec(Section):
         """Return the settings that may never change, leaving out where the files lie."""
         variable = {"name"} | self.input_files().keys() | self.extendable().keys()
         return {name: value for name, value, _ in self.leaves() if name not in variable}
+
+
+def _paths_in(value: Any, keys: Keys) -> Iterator[tuple[Keys, Path]]:
+    if isinstance(value, Path):
+        yield keys, value
+    elif isinstance(value, dict | list | tuple):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _paths_in(item, (*keys, key))

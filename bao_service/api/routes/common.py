@@ -1,0 +1,22 @@
+"""What the routes are given."""
+
+from typing import Annotated
+
+from fastapi import Depends, Path, Request
+
+from bao_service.api.entry import Entry
+from bao_service.api.jobs import Jobs
+
+
+async def _jobs(request: Request) -> Jobs:
+    return request.app.state.jobs
+
+
+AllJobs = Annotated[Jobs, Depends(_jobs)]
+
+
+async def _entry(request: Request, job_id: Annotated[str, Path()]) -> Entry:
+    return request.app.state.jobs.get(job_id)
+
+
+OneJob = Annotated[Entry, Depends(_entry)]
