@@ -21,7 +21,9 @@ _MOST_TRACE_POINTS = 4000
 _FEWEST_CORNER_DRAWS = 40  # With fewer, the contours show only the smoothing kernel.
 
 
-def chain_figures(folder: JobFolder, main: Sequence[str] | None = None) -> dict[str, Figure]:
+def chain_figures(
+    folder: JobFolder, main: Sequence[str] | None = None, markers: Mapping[str, float] | None = None
+) -> dict[str, Figure]:
     """Return the figures of the draws published so far.
 
     `main` names the parameters of the corner plot, by default all. They come first in the others.
@@ -34,7 +36,7 @@ def chain_figures(folder: JobFolder, main: Sequence[str] | None = None) -> dict[
     figures = {"traces": traces(draws), "autocorrelation": autocorrelations(draws)}
     moving = {name: values for name, values in chosen.items() if np.ptp(values) > 0}
     if moving and next(iter(moving.values())).size >= _FEWEST_CORNER_DRAWS:
-        figures["corner"] = corner(moving)
+        figures["corner"] = corner(moving, markers)
     return figures
 
 
