@@ -1,23 +1,28 @@
 """Mean spectra of mock catalogues as a function of β, from few mocks.
 
-The paper averages 500 independent mocks at each β. Here three things reduce the scatter instead.
-Amplitudes are fixed and phases come in opposite pairs (Angulo and Pontzen 2016). All β share
-those phases. And all β share their tracers, as far as their densities allow.
+The paper averages 500 independent mocks at each β. Here amplitudes are fixed and phases come in
+opposite pairs (Angulo and Pontzen 2016). All β share those phases, and most of their tracers, so a
+few pairs give the change with β. The other pairs set the level, and run at one β only.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from math import ceil
 
 import numpy as np
 
 from bao_kernels.cosmology import WiggleTemplate
 from bao_kernels.forward import ForwardModel
-from bao_kernels.measure.standard import StandardAnalysis
+from bao_kernels.measure import MockTemplates, StandardAnalysis
 from bao_kernels.mocks.fields import require_operators
 from bao_kernels.mocks.poisson import poisson_catalogue
 
+# Given a name for one pair and the function that computes it, returns that pair's spectra.
+Cache = Callable[[str, Callable[[], np.ndarray]], np.ndarray]
+
 _PHASE_STEP = 1.1  # Radians of the last wiggle between nodes, which a spline follows to 1%.
-_STREAM = 1  # Keeps the random numbers apart from those of any mock that is fitted.
+_LEVEL, _SHAPE = 1, 2  # Streams of random numbers, apart from those of any mock that is fitted.
 
 
 def template_betas(bounds: tuple[float, float], k_max: float, bao_scale: float) -> np.ndarray:
@@ -26,38 +31,58 @@ def template_betas(bounds: tuple[float, float], k_max: float, bao_scale: float) 
     return np.linspace(*bounds, max(steps, 4) + 1)
 
 
-def template_pair(
-    model: ForwardModel,
-    template: WiggleTemplate,
-    analysis: StandardAnalysis,
-    *,
-    betas: np.ndarray,
-    bias: Mapping[str, float],
-    noise_power: float,
-    index: int,
-) -> np.ndarray:
-    """Return the mean spectra of pair number `index`, with the shot noise removed.
+@dataclass(frozen=True, eq=False)
+class TemplateMocks:
+    """Mocks like the one to be fitted, whose β is `beta0`, and how they are measured."""
 
-    The shape is (2, len(betas) + 1, bins): before and after reconstruction; each β, and then no
-    wiggles. A stack of pairs gives the `power` of `MockTemplates`.
-    """
-    require_operators(model, bias)
-    modes, rng = model.modes, np.random.default_rng([index, 0, _STREAM])
-    coefficients = np.array([bias.get(name, 0.0) for name in model.operator_names])
-    spectra = [template.power(modes.shell_k, beta) for beta in betas]
-    amplitudes = np.sqrt(np.array([*spectra, template.smooth(modes.shell_k)]) / modes.volume)
-    phases = np.exp(2j * np.pi * rng.random(len(modes)))
+    model: ForwardModel
+    template: WiggleTemplate
+    analysis: StandardAnalysis
+    betas: np.ndarray
+    beta0: float
+    bias: Mapping[str, float]
+    noise_power: float
 
-    def tracer_field(initial: np.ndarray) -> np.ndarray:
-        return modes.to_grid((coefficients @ model(initial)[0]).astype(np.complex64))
+    def templates(
+        self, pairs: int = 64, shape_pairs: int = 4, cache: Cache = lambda _, compute: compute()
+    ) -> tuple[MockTemplates, MockTemplates]:
+        """Return the templates before and after reconstruction.
 
-    power = []
-    for sign in 1, -1:
-        fields = [tracer_field(sign * amplitude[modes.shell] * phases) for amplitude in amplitudes]
-        for positions in nested_catalogues(fields, model.box, 1 / noise_power, rng):
-            measured = analysis.spectra(positions, threads=model.workspace.threads)
-            power.append([spectrum.power for spectrum in measured])
-    return np.reshape(power, (2, len(amplitudes), 2, -1)).mean(axis=0).swapaxes(0, 1)
+        `pairs` run at `beta0`, and `shape_pairs` at all of `betas` and without wiggles.
+        """
+        require_operators(self.model, self.bias)
+        k = self.model.modes.shell_k
+
+        def stack(name: str, count: int, stream: int, spectra: list[np.ndarray]) -> np.ndarray:
+            pair = partial(self._pair, spectra, stream)
+            return np.stack([cache(f"{name}-{i}", partial(pair, i)) for i in range(count)], axis=1)
+
+        varied = [*(self.template.power(k, beta) for beta in self.betas), self.template.smooth(k)]
+        shape = stack("shape", shape_pairs, _SHAPE, varied)
+        level = stack("level", pairs, _LEVEL, [self.template.power(k, self.beta0)])[:, :, 0]
+        return (
+            MockTemplates(self.betas, shape[0], self.beta0, level[0]),
+            MockTemplates(self.betas, shape[1], self.beta0, level[1]),
+        )
+
+    def _pair(self, linear_spectra: list[np.ndarray], stream: int, index: int) -> np.ndarray:
+        """Return a pair's mean power: (before and after, linear spectra, bins)."""
+        model, modes = self.model, self.model.modes
+        rng = np.random.default_rng([index, 0, stream])
+        coefficients = np.array([self.bias.get(name, 0.0) for name in model.operator_names])
+        phases = np.exp(2j * np.pi * rng.random(len(modes)))
+
+        def tracer_field(linear_power: np.ndarray, sign: int) -> np.ndarray:
+            operators, _ = model(sign * np.sqrt(linear_power / modes.volume)[modes.shell] * phases)
+            return modes.to_grid((coefficients @ operators).astype(np.complex64))
+
+        power = []
+        for sign in 1, -1:
+            fields = [tracer_field(linear_power, sign) for linear_power in linear_spectra]
+            for positions in nested_catalogues(fields, model.box, 1 / self.noise_power, rng):
+                measured = self.analysis.spectra(positions, threads=model.workspace.threads)
+                power.append([spectrum.power for spectrum in measured])
+        return np.reshape(power, (2, len(linear_spectra), 2, -1)).mean(axis=0).swapaxes(0, 1)
 
 
 def nested_catalogues(
@@ -67,6 +92,9 @@ def nested_catalogues(
 
     Each is thinned from one catalogue that is as dense as the densest field, cell by cell.
     """
+    if len(fields) == 1:
+        yield poisson_catalogue(fields[0], box, density, rng)
+        return
     rates = np.maximum(1 + np.array(fields), 0)
     rates /= rates.mean(axis=(1, 2, 3), keepdims=True, dtype=float)
     envelope = rates.max(axis=0)

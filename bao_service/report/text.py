@@ -56,7 +56,7 @@ def print_result(result: dict[str, Any], console: Console) -> None:
     for warning in result.get("warnings", ()):
         _say(console, f"Warning: {warning}", "yellow")
     if verdict := result.get("verdict"):
-        style = "bold green" if verdict == "converged" else "bold yellow"
+        style = "bold green" if verdict in ("converged", "constrained") else "bold yellow"
         _say(console, f"Verdict: {verdict}. {result.get('reason', '')}", style)
 
 
