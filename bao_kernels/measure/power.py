@@ -58,7 +58,7 @@ def power_spectrum(
             f"{modes.fundamental * np.sqrt(modes.limit + 1):.4g}, the Nyquist frequency or k_max."
         )
     sums = 2 * products_by_square(field.packed, other.packed, modes.runs, modes.limit)
-    noise = np.full(len(bins), field.shot_noise if is_auto else 0.0)
+    noise = np.full(len(bins), field.shot_noise if is_auto else 0, float)
     if field.noise_shape is not None:
         noise *= bins.mean_of_sums(sums_by_square(field.noise_shape, modes.limit))
     return PowerSpectrum(bins, modes.volume * bins.mean_of_sums(sums) - noise, noise)

@@ -9,17 +9,17 @@ _MAX_OVERSHOOT = 0.05  # Of the side: room for unwrapped redshift-space shifts.
 _SIDE_TOLERANCE = 0.003  # Of the side: how wrong the box can be unnoticed.
 
 
-def find_origin(positions: np.ndarray, box: float, scale: float) -> float:
+def find_origin(positions: np.ndarray, extent: np.ndarray, box: float, scale: float) -> float:
     """Return the box's low corner, 0 or -box / 2, for (N, 3) positions in Mpc/h.
 
-    `scale` has already been applied, and serves only to suggest a better one.
+    `extent` is their lows and highs. `scale` has been applied, and serves to suggest a better one.
     """
-    low, high = _extent(positions)
-    if not np.isfinite([low, high]).all():
+    low, high = extent
+    if not np.isfinite(extent).all():
         require_finite(positions, "coordinate")
     spans = high - low
     for origin in (0.0, -box / 2):
-        if _is_near(np.array([low, high]), box, origin).all():
+        if _is_near(extent, box, origin).all():
             if spans.min() > (1 - _MAX_OVERSHOOT) * box:
                 _check_no_holes(positions, box, origin)
             if all(_fills(positions[:, axis], spans[axis], origin, box) for axis in range(3)):
@@ -31,15 +31,6 @@ def find_origin(positions: np.ndarray, box: float, scale: float) -> float:
         f"The positions do not fit [data] box = {box:g}: they span {ranges}.\n"
         + (_stray_rows(positions, box) or _likely_cause(spans, box, scale, len(positions)))
     )
-
-
-def _extent(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    # NumPy reduces long rows many times faster than rows of three.
-    whole = len(positions) // 1024 * 1024
-    rows, rest = positions[:whole].reshape(-1, 3 * 1024), positions[whole:]
-    low = np.vstack([rows.min(axis=0, initial=np.inf).reshape(-1, 3), rest]).min(axis=0)
-    high = np.vstack([rows.max(axis=0, initial=-np.inf).reshape(-1, 3), rest]).max(axis=0)
-    return low.astype(float), high.astype(float)
 
 
 def _is_near(points: np.ndarray, box: float, origin: float) -> np.ndarray:

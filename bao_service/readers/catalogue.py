@@ -7,9 +7,10 @@ import numpy as np
 
 from bao_kernels.errors import InputError
 from bao_service.readers.box import find_origin
-from bao_service.readers.columns import Table, read_columns
+from bao_service.readers.columns import Table
 from bao_service.readers.formats import Source, open_arrays
-from bao_service.readers.stored import as_float, require_finite
+from bao_service.readers.pieces import read_columns
+from bao_service.readers.stored import require_finite
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,18 +68,10 @@ def read_catalogue(
     with open_arrays(source) as arrays:
         table = Table(arrays, dataset)
         xyz = table.positions(columns)
-        extra = [[table.scalar(key, setting, beside=xyz[0])] for setting, key in keys.items()]
-        coordinates, *others = read_columns([xyz, *extra])
-        values = {
-            name: np.array(other[:, 0], float) for name, other in zip(keys, others, strict=True)
-        }
-        if scale == 1:
-            positions = as_float(coordinates)
-        else:
-            positions = np.multiply(np.asarray(coordinates), scale, dtype=float, order="C")
-    if len(positions) == 0:
-        raise InputError("The catalogue is empty: it has no rows.")
-    origin = find_origin(positions, box, scale)
+        extra = [table.scalar(key, setting, beside=xyz[0]) for setting, key in keys.items()]
+        positions, extent, scalars = read_columns(xyz, extra, scale)
+    values = dict(zip(keys, scalars, strict=True))
+    origin = find_origin(positions, extent, box, scale)
     for setting, column in values.items():
         require_finite(column, f"value in [data] {setting}")
     kept = _select(values["mass"], min_mass, top) if "mass" in values else slice(None)

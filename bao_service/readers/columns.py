@@ -110,39 +110,8 @@ class Table:
         return listing(map(str, self._columns))
 
 
-def read_columns(groups: Sequence[Sequence[Column]]) -> list[np.ndarray]:
-    """Return an (N, len(group)) array for each group, which may be a view of the file's values.
-
-    Each stored array is read once, and only the fields in use.
-    """
-    fields: dict[Stored, list[str]] = {column.array: [] for group in groups for column in group}
-    for column in (column for group in groups for column in group):
-        if column.field and column.field not in fields[column.array]:
-            fields[column.array].append(column.field)
-    loaded = {array: array.read(names) for array, names in fields.items()}
-
-    def block(column: Column) -> np.ndarray:
-        values = loaded[column.array]
-        if column.field:
-            values = values[column.field]
-        elif _is_transposed(values.shape):
-            values = values.T
-        return values[:, None] if values.ndim == 1 else values
-
-    lengths = {str(column): len(block(column)) for group in groups for column in group}
-    if len(set(lengths.values())) > 1:
-        described = listing(f"{name} has {length}" for name, length in lengths.items())
-        raise InputError(f"The columns differ in their number of rows: {described}.")
-
-    def gather(group: Sequence[Column]) -> np.ndarray:
-        if list(group) == [group[0]._replace(component=i) for i in range(len(group))]:
-            return block(group[0])[:, : len(group)]  # Already side by side.
-        return np.stack([block(column)[:, column.component or 0] for column in group], axis=1)
-
-    return [gather(group) for group in groups]
-
-
-def _is_transposed(shape: tuple[int, ...]) -> bool:
+def is_transposed(shape: tuple[int, ...]) -> bool:
+    """Tell whether the objects run along the second axis."""
     return len(shape) == 2 and shape[1] > max(shape[0], 3) and shape[0] > 0
 
 
@@ -151,7 +120,7 @@ def _columns(array: Stored) -> Iterator[Column]:
     if array.dtype.names and len(array.shape) <= 1:
         parts = [(f, array.dtype[f].base, array.dtype[f].shape) for f in array.dtype.names]
     elif array.shape:
-        width = array.shape[:1] if _is_transposed(array.shape) else array.shape[1:]
+        width = array.shape[:1] if is_transposed(array.shape) else array.shape[1:]
         parts = [(None, array.dtype, width)]
     for field, dtype, width in parts:
         if is_real(dtype) and not width:

@@ -10,13 +10,15 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from math import prod
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from bao_kernels.errors import InputError
-from bao_service.readers.stored import Stored
+from bao_service.readers.columns import is_transposed
+from bao_service.readers.stored import Fields, Stored
 from bao_service.readers.text import TextTable
 
 Source = Path | str | np.ndarray
@@ -69,7 +71,7 @@ def _list_arrays(path: Path, open_files: ExitStack) -> list[Stored]:
     if head.startswith(b"SIMPLE  ="):
         return _fits_arrays(path, open_files)
     table = TextTable(path, compressed=compressed)
-    return [Stored("", (), table.dtype, table.read)]
+    return [Stored("", (), table.dtype, lambda names: Fields(table.read(names)))]
 
 
 def _in_memory(values: np.ndarray) -> Stored:
@@ -77,6 +79,18 @@ def _in_memory(values: np.ndarray) -> Stored:
         raise InputError("The array has masked entries. Remove or fill them.")
     array = np.asarray(values)
     return Stored("", array.shape, array.dtype, lambda _: array)
+
+
+class _Rows:
+    """Consecutive rows of a C-ordered array in a stream."""
+
+    def __init__(self, file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self._file, self._shape, self._dtype = file, shape, dtype
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        shape = len(range(self._shape[0])[rows]), *self._shape[1:]
+        content = self._file.read(prod(shape) * self._dtype.itemsize)
+        return np.frombuffer(content, self._dtype).reshape(shape)
 
 
 def _zip_arrays(path: Path, open_files: ExitStack) -> list[Stored]:
@@ -89,17 +103,19 @@ def _zip_arrays(path: Path, open_files: ExitStack) -> list[Stored]:
         open_files.callback(store.close)
         return arrays
 
-    def read(member: str, _: list[str]) -> np.ndarray:
+    def read_whole(member: str, _: list[str]) -> np.ndarray:
         with archive.open(member) as file:
             return np.lib.format.read_array(file, allow_pickle=False)
 
     def describe(member: str) -> Stored:
-        with archive.open(member) as file:
-            if np.lib.format.read_magic(file) == (1, 0):
-                shape, _, dtype = np.lib.format.read_array_header_1_0(file)
-            else:
-                shape, _, dtype = np.lib.format.read_array_header_2_0(file)
-        return Stored(member.removesuffix(".npy"), shape, dtype, partial(read, member))
+        name, file = member.removesuffix(".npy"), open_files.enter_context(archive.open(member))
+        if np.lib.format.read_magic(file) == (1, 0):
+            shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(file)
+        else:
+            shape, fortran_order, dtype = np.lib.format.read_array_header_2_0(file)
+        if fortran_order or is_transposed(shape) or dtype.hasobject:
+            return Stored(name, shape, dtype, partial(read_whole, member))
+        return Stored(name, shape, dtype, lambda _: _Rows(file, shape, dtype), sequential=True)
 
     members = [member for member in archive.namelist() if member.endswith(".npy")]
     if not members:
@@ -110,21 +126,28 @@ def _zip_arrays(path: Path, open_files: ExitStack) -> list[Stored]:
 def _hdf5_arrays(path: Path, open_files: ExitStack) -> list[Stored]:
     import h5py
 
-    def read(dataset: h5py.Dataset, fields: list[str]) -> np.ndarray:
+    def read(dataset: h5py.Dataset, fields: list[str]) -> Any:
         if dataset.is_virtual or dataset.external:
             raise InputError(
                 f"The HDF5 dataset {dataset.name} keeps its values in other files, which are not"
                 " followed. Copy the values into one file."
             )
         if fields and len(fields) < len(dataset.dtype.names):
-            return dataset.fields(fields)[...]
-        return dataset[...]
+            return dataset.fields(fields)
+        return dataset
+
+    def shape(dataset: h5py.Dataset) -> tuple[int, ...]:
+        if not dataset.is_virtual:
+            return dataset.shape or ()
+        # Its true shape may be found by opening the files that it points to.
+        layout = dataset.id.get_create_plist()
+        return layout.get_virtual_vspace(0).shape if layout.get_virtual_count() else ()
 
     arrays = []
 
     def add(name: str, node: h5py.HLObject) -> None:
         if isinstance(node, h5py.Dataset):
-            arrays.append(Stored(name, node.shape or (), node.dtype, partial(read, node)))
+            arrays.append(Stored(name, shape(node), node.dtype, partial(read, node), node.chunks))
 
     open_files.enter_context(h5py.File(path, "r")).visititems(add)  # Visits only hard links.
     if not arrays:
@@ -135,9 +158,9 @@ def _hdf5_arrays(path: Path, open_files: ExitStack) -> list[Stored]:
 def _fits_arrays(path: Path, open_files: ExitStack) -> list[Stored]:
     from astropy.io import fits
 
-    def read(hdu: Any, _: list[str]) -> np.ndarray:
+    def read(hdu: Any, fields: list[str]) -> Any:
         try:
-            return hdu.data
+            return Fields({name: hdu.data[name] for name in fields}) if fields else hdu.data
         except TypeError as error:  # NumPy's word for a buffer that ends early.
             raise OSError("the FITS file is truncated") from error
 
@@ -157,19 +180,29 @@ def _fits_arrays(path: Path, open_files: ExitStack) -> list[Stored]:
     return arrays
 
 
-def _zarr_arrays(store: Any) -> list[Stored]:
-    import zarr
+class _Chunked:
+    """A Zarr array that reports damage as files do."""
 
-    def read(array: zarr.Array, _: list[str]) -> Any:
+    def __init__(self, array: Any, _fields: list[str]) -> None:
+        codecs = (*array.filters, *array.compressors)
+        if any(getattr(codec, "codec_id", None) == "pickle" for codec in codecs):
+            raise ValueError("it is pickled, and unpickling could run any code")
+        self._array = array
+
+    def __getitem__(self, index: Any) -> np.ndarray:
         try:
-            return array[...]
+            return self._array[index]
         except RuntimeError as error:  # From the codecs, for a damaged chunk.
             raise OSError(str(error)) from error
+
+
+def _zarr_arrays(store: Any) -> list[Stored]:
+    import zarr
 
     root = zarr.open(store, mode="r")
     nodes = root.members(max_depth=None) if isinstance(root, zarr.Group) else [("", root)]
     return [
-        Stored(name, node.shape, np.dtype(node.dtype), partial(read, node))
+        Stored(name, node.shape, np.dtype(node.dtype), partial(_Chunked, node), node.chunks)
         for name, node in sorted(nodes, key=lambda member: member[0])
         if isinstance(node, zarr.Array)
     ]

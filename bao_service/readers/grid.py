@@ -8,7 +8,7 @@ import numpy as np
 
 from bao_kernels.errors import InputError
 from bao_service.readers.formats import Source, open_arrays
-from bao_service.readers.stored import Stored, as_float, contents, in_dataset, is_real
+from bao_service.readers.stored import Stored, contents, float_type, in_dataset, is_real
 
 Quantity = Literal["delta", "1+delta", "counts"]
 
@@ -29,7 +29,8 @@ def read_grid(
     Without `quantity`, the values must leave no doubt about what they are.
     """
     with open_arrays(source) as arrays:
-        values = as_float(_only_cube(in_dataset(arrays, dataset)).read([]))
+        stored = _only_cube(in_dataset(arrays, dataset)).read([])
+        values: np.ndarray = np.array(stored, float_type(stored.dtype), order="C")
     bad = ~np.isfinite(values)
     if bad.any():
         first = tuple(map(int, np.unravel_index(bad.argmax(), bad.shape)))

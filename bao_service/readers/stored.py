@@ -1,5 +1,6 @@
 """An array in a file, described but not yet read."""
 
+import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,29 +9,49 @@ import numpy as np
 
 from bao_kernels.errors import InputError
 
+THREADS = min(os.cpu_count() or 1, 4)  # For one file. Memory is no faster with more.
+
 
 @dataclass(frozen=True, eq=False)
 class Stored:
     """`name` is the array's path in its file, and is empty if the format has no names.
 
-    `read(fields)` returns the values. For a table it need return only those fields, in anything
-    that can be indexed by their names.
+    `open(fields)` returns something to slice, which reads no more than it must. A slice of a table
+    need hold only those fields, in anything that can be indexed by their names.
     """
 
     name: str
     shape: tuple[int, ...]
     dtype: np.dtype
-    read: Callable[[list[str]], Any]
+    open: Callable[[list[str]], Any]
+    chunks: tuple[int, ...] | None = None
+    sequential: bool = False  # Whether slices must be taken in order.
+
+    def read(self, fields: list[str]) -> Any:
+        """Return all the values."""
+        return self.open(fields)[:]
+
+
+class Fields:
+    """Separate columns, sliced as one table."""
+
+    def __init__(self, columns: dict[str, np.ndarray]) -> None:
+        self._columns = columns
+
+    def __len__(self) -> int:
+        return min(map(len, self._columns.values()))
+
+    def __getitem__(self, rows: slice) -> dict[str, np.ndarray]:
+        return {name: column[rows] for name, column in self._columns.items()}
 
 
 def is_real(dtype: np.dtype) -> bool:
     return dtype.kind in "biuf"
 
 
-def as_float(values: np.ndarray) -> np.ndarray:
-    """Return a native, C-ordered copy: single precision stays single, the rest becomes double."""
-    single = values.dtype.kind == "f" and values.dtype.itemsize <= 4
-    return np.array(values, np.float32 if single else np.float64, order="C")
+def float_type(dtype: np.dtype) -> type:
+    """Single precision stays single, and the rest becomes double."""
+    return np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64
 
 
 def in_dataset(arrays: Sequence[Stored], dataset: str | None) -> Sequence[Stored]:

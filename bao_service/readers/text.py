@@ -2,9 +2,12 @@
 
 import csv
 import gzip
+import io
 import re
-import warnings
-from collections import Counter
+from codecs import BOM_UTF8
+from collections import Counter, deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,12 +15,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from bao_kernels.errors import InputError
+from bao_service.readers.stored import THREADS
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _HEAD_LINES = 2000
-_PIECE_ROWS = 2**19
+_PIECE_BYTES = 2**21
 # Fortran's exponent letter, and the minus sign of typeset tables.
 _SPELLINGS = str.maketrans("dD−", "ee-")
 _GROUPED_DIGITS = re.compile(r"[-+]?\d{1,3}([.,'\s]\d{3})+([.,]\d+)?")
@@ -83,37 +87,74 @@ class TextTable:
         self._width = max(len(dialect.split(head[start])), numeric[-1] + 1)
         names = _header(head[:start], dialect, self._width, numeric)
         self.dtype = np.dtype([(n, float if i in numeric else object) for i, n in enumerate(names)])
-        self._names = names
+        self._names, self._numeric = names, numeric[0]
 
     def read(self, names: list[str]) -> dict[str, np.ndarray]:
         """Return these columns in double precision, with NaN for an empty field."""
         import pandas as pd
 
         pieces: dict[str, list[np.ndarray]] = {name: [] for name in names}
-        with (
-            self._open(self._path, "rt", encoding="utf-8-sig", errors="replace") as file,
-            warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning),
-        ):
-            # Not `skiprows`, to which a quotation mark in a title would open a field.
-            for _ in self.preamble:
-                file.readline()
-            for piece in pd.read_csv(
-                file,
-                sep=self._dialect.separator or r"\s+",
-                decimal=self._dialect.decimal,
-                names=range(self._width),
-                comment="#",
-                skipinitialspace=True,
-                keep_default_na=False,  # A row of "nan" is a fault; a row of empty fields is not.
-                na_values=[""],
-                chunksize=_PIECE_ROWS,
-            ):
-                rows = piece.dropna(how="all")
+        done = 0
+        try:
+            for piece in self._frames():
+                rows = piece.dropna(how="all") if piece[self._numeric].hasnans else piece
                 for name in names:
-                    pieces[name].append(self._numbers(rows[self._names.index(name)], name))
-        return {name: np.concatenate(parts) for name, parts in pieces.items()}
+                    column = rows[self._names.index(name)]
+                    pieces[name].append(self._numbers(column, name, done - 1)[1:])
+                done += len(piece) - 1
+        except pd.errors.ParserError as error:
+            reason = str(error).rpartition("C error: ")[2].strip()
+            reason = re.sub(
+                r"(?:in line|at row) (\d+)", lambda at: f"near row {done + int(at[1]) - 2}", reason
+            )
+            raise InputError(f"Cannot read {self._path.name}: {reason}") from error
+        return {name: np.concatenate(pieces.pop(name)) for name in list(pieces)}
 
-    def _numbers(self, column: "pd.Series", name: str) -> np.ndarray:
+    def _frames(self) -> Iterator["pd.DataFrame"]:
+        """Parse pieces on several threads, and yield them in order."""
+        with ThreadPoolExecutor(THREADS) as pool:
+            ahead: deque[Future[pd.DataFrame]] = deque()
+            for lines in self._pieces():
+                ahead.append(pool.submit(self._parse, lines))
+                if len(ahead) > 2 * THREADS:
+                    yield ahead.popleft().result()
+            yield from (parsed.result() for parsed in ahead)
+
+    def _pieces(self) -> Iterator[bytes]:
+        """Yield whole lines of data, after a row of zeros.
+
+        That row fixes the width: pandas would take a longer first row to begin with an index.
+        """
+        with self._open(self._path, "rt", encoding="latin-1", newline="") as text:
+            start = sum(len(text.readline()) for _ in self.preamble)
+        zeros = (self._dialect.separator or " ").join("0" * self._width).encode() + b"\n"
+        with self._open(self._path, "rb") as file:
+            file.seek(start)
+            rest = file.read(len(BOM_UTF8)).removeprefix(BOM_UTF8)
+            while block := file.read(_PIECE_BYTES):
+                if end := 1 + (block.rfind(b"\n") if b"\n" in block else block.rfind(b"\r")):
+                    yield b"".join([zeros, rest, memoryview(block)[:end]])
+                    rest = b""
+                rest += block[end:]
+            yield zeros + rest
+
+    def _parse(self, lines: bytes) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.read_csv(
+            io.BytesIO(lines),
+            sep=self._dialect.separator or r"\s+",
+            decimal=self._dialect.decimal,
+            names=range(self._width),
+            comment="#",
+            skipinitialspace=True,
+            keep_default_na=False,  # A row of "nan" is a fault; a row of empty fields is not.
+            na_values=[""],
+            encoding_errors="replace",
+            low_memory=False,
+        )
+
+    def _numbers(self, column: "pd.Series", name: str, first_row: int) -> np.ndarray:
         if column.dtype.kind in "iuf":
             return column.to_numpy(float)
         numbers = [self._dialect.number(f) if isinstance(f, str) else f for f in column]
@@ -121,8 +162,8 @@ class TextTable:
             row = numbers.index(None)
             raise InputError(
                 f"Column {name} of {self._path.name} has {column.iloc[row]!r:.40} in row"
-                f" {column.index[row]} of the data, counting from 0. Make it a plain number, or"
-                " start its line with #."
+                f" {first_row + column.index[row]} of the data, counting from 0. Make it a plain"
+                " number, or start its line with #."
             )
         return np.array(numbers, dtype=float)
 

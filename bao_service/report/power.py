@@ -20,10 +20,10 @@ def spectra(tables: Mapping[str, Columns], *, errors: bool = True) -> Figure:
             error = (power + table["shot_noise"]) * np.sqrt(2 / table["n_modes"])
             low, high = k * (power - error), k * (power + error)
             panel.fill_between(k, low, high, color=line.get_color(), alpha=0.2, lw=0)
-    limits = panel.get_ylim()  # The noise may dwarf the signal at high k.
+    low, high = panel.get_ylim()  # The noise may dwarf the signal at high k.
     if table["shot_noise"].any():
         panel.plot(k, k * table["shot_noise"], "--", color=GREY, lw=1, label="shot noise, removed")
     unit = POWER_UNIT.replace("^3", "^2")
-    panel.set(xlabel=K_LABEL, ylabel=f"$k\\,P(k)$ {unit}", xlim=(0, None), ylim=limits)
+    panel.set(xlabel=K_LABEL, ylabel=f"$k\\,P(k)$ {unit}", xlim=(0, None), ylim=(min(low, 0), high))
     panel.legend(frameon=False)
     return figure

@@ -7,11 +7,13 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 from astropy.io import fits
 from astropy.table import Table
 
 from bao_kernels.errors import InputError
-from bao_service.readers import read_catalogue
+from bao_kernels.measure import Overdensity, power_spectrum
+from bao_service.readers import pieces, read_catalogue, text
 
 BOX = 100.0
 
@@ -58,6 +60,16 @@ def save_ascii_fits(path, points):
     fits.TableHDU.from_columns(columns).writeto(path)
 
 
+def save_chunked_hdf5(path, points):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("pos", data=points.T, chunks=(2, 450), compression="gzip")
+
+
+def save_text(path, points, separator=",", head="", end="\n"):
+    rows = (separator.join(map(str, point)) + end for point in points)
+    path.write_bytes((head + "".join(rows)).encode())
+
+
 WRITERS = {
     "npy": lambda f, p: save_numpy(np.save, f, p),
     "npy 3 x N": lambda f, p: save_numpy(np.save, f, p.T.astype(">f8")),
@@ -73,6 +85,17 @@ WRITERS = {
     "fits vector": lambda f, p: save_fits(f, POS=p),
     "fits gzip": save_gzipped_fits,
     "fits ascii": save_ascii_fits,
+    "npz 3 x N": lambda f, p: save_numpy(np.savez, f, np.ascontiguousarray(p.T)),
+    "npz fortran": lambda f, p: save_numpy(np.savez, f, np.asfortranarray(p)),
+    "hdf5 chunks": save_chunked_hdf5,
+    "zarr": lambda f, p: zarr.create_array(f, data=p, chunks=(450, 2)),
+    "commas": save_text,
+    "semicolons": lambda f, p: save_text(f, p, ";", "x;y;z\n"),
+    "tabs and upper case": lambda f, p: save_text(f, p, "\t", "X\tY\tZ\n"),
+    "windows": lambda f, p: save_text(f, p, ",", "\ufeffx,y,z\r\n", "\r\n"),
+    "carriage returns": lambda f, p: save_text(f, p, ",", "x,y,z\r", "\r"),
+    "title": lambda f, p: save_text(f, p, " ", "Halos à z = 0.5\n\nx y z\n"),
+    "comments and blank rows": lambda f, p: save_text(f, p, " ", "# run 3\n", "\n\n# next\n"),
     "savetxt": lambda f, p: np.savetxt(f, p, header="my halo catalogue"),
     "pandas": lambda f, p: pd.DataFrame(xyz(p)).to_csv(f),
     "pandas unnamed": lambda f, p: pd.DataFrame(p).to_csv(f, index=False),
@@ -81,13 +104,33 @@ WRITERS = {
 
 
 @pytest.mark.parametrize("writer", WRITERS)
-def test_every_format_gives_the_same_positions(writer, path, base):
+@pytest.mark.parametrize("in_pieces", [False, True])
+def test_every_format_gives_the_same_positions_and_power(
+    writer, in_pieces, path, base, monkeypatch
+):
+    if in_pieces:
+        monkeypatch.setattr(pieces, "_PIECE_ROWS", 300)
+        monkeypatch.setattr(text, "_PIECE_BYTES", 5003)
     WRITERS[writer](path, base)
     catalogue = read_catalogue(path, BOX)
     np.testing.assert_allclose(catalogue.positions, base, rtol=1e-14)
     assert catalogue.positions.flags.c_contiguous
     assert catalogue.positions.dtype == float
     assert (catalogue.origin, catalogue.weights, catalogue.shot_noise) == (0, None, 500)
+    read, original = (
+        power_spectrum(Overdensity.from_catalogue(x, BOX, 32)) for x in (catalogue.positions, base)
+    )
+    np.testing.assert_allclose(read.total, original.total, rtol=1e-6)
+
+
+def test_weights_and_faults_in_later_pieces_keep_their_rows(path, base, monkeypatch):
+    monkeypatch.setattr(pieces, "_PIECE_ROWS", 300)
+    save_hdf5(path, {"pos": base, "w": np.arange(2000)})
+    weights = read_catalogue(path, BOX, weights="w").weights
+    np.testing.assert_allclose(weights, np.arange(2000) / 999.5)
+    base[1234, 1] = np.nan
+    with pytest.raises(InputError, match="row 1234"):
+        read_catalogue(base, BOX)
 
 
 @pytest.mark.parametrize("writer", ["npy", "npz", "hdf5 table", "fits", "fits gzip", "pandas gzip"])

@@ -28,6 +28,10 @@ def read(tmp_path, spectrum):
         {"header": "Pk,k", "delimiter": ",", "change": lambda k, p: (p, k)},
         {"header": "k P_nw P_lin", "change": lambda k, p: (k, 2 * p, p)},
         {"change": lambda k, p: (k[::-1], p[::-1])},
+        {"header": "K\tP", "comments": "", "delimiter": "\t"},
+        {"header": "k,P", "comments": "\ufeff", "delimiter": ",", "encoding": "utf-8"},
+        {"header": "Linear spectrum of run 3\nk P", "comments": "", "newline": "\n\n"},
+        {"newline": "\n# a comment\n"},
     ],
 )
 def test_layouts(read, spectrum, layout):

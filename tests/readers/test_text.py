@@ -53,13 +53,15 @@ def test_column_numbers_count_labels_too(tmp_path):
         (ROWS + "1.0,2.0\n", "row 3"),
         ("1.0,,2.0\n" + ROWS, "row 0"),
         ("1.0,oops,2.0\n" + ROWS, "'oops' in row 0"),
-        (ROWS + "1,2,3,4\n", "Expected 3 fields"),
+        (ROWS + "1,2,3,4\n", "Expected 3 fields near row 3"),
         (ROWS + "x,y,z\n" + ROWS, "'x' in row 3"),
         ("1.0,#DIV/0!,2.0\n" + ROWS, "row 0"),
         ("x;y;z\n1.273,9;2,5;3,5\n1.100,5;2,5;3,5\n", "'1.273,9' in row 0"),
         ("x,y,z\n", "empty"),
     ],
 )
-def test_faulty_rows_are_never_dropped(tmp_path, text, message):
+@pytest.mark.parametrize("piece_bytes", [2**20, 5])
+def test_faulty_rows_are_never_dropped(tmp_path, text, message, piece_bytes, monkeypatch):
+    monkeypatch.setattr("bao_service.readers.text._PIECE_BYTES", piece_bytes)
     with pytest.raises(InputError, match=message):
         read(tmp_path, text)
