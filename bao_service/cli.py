@@ -3,7 +3,6 @@
 import os
 import re
 import signal
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -11,8 +10,9 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from bao_kernels.errors import BaofieldError, InputError
+from bao_kernels.errors import InputError
 from bao_service import commands
+from bao_service.commands.errors import fail, plain_errors
 
 app = typer.Typer(
     help="Measure the BAO scale by field-level inference.",
@@ -69,7 +69,7 @@ def run(
     ] = False,
 ) -> None:
     """Run a job. The same command resumes or extends it."""
-    with _plain_errors(), _stopping_on_signals(wall_time):
+    with plain_errors(), _stopping_on_signals(wall_time):
         if array and scheduler:
             raise InputError("Choose one of --array and --scheduler.")
         from bao_service.executors.limits import thread_variables
@@ -103,7 +103,7 @@ def run(
 @app.command()
 def report(folder: Annotated[Path, typer.Argument(help="A job folder.")]) -> None:
     """Summarise a job, also while it runs."""
-    with _plain_errors():
+    with plain_errors():
         from rich.console import Console
 
         from bao_service.report.text import print_report
@@ -138,25 +138,11 @@ def _stopping_on_signals(wall_time: int | None) -> Iterator[None]:
         yield
     except _Terminated as stop:
         if stop.args[0] == signal.SIGALRM:
-            _exit("Reached the wall-time limit. Run the same command to resume.", 124)
-        _exit(_INTERRUPTED, 128 + signal.SIGTERM)
+            fail("Reached the wall-time limit. Run the same command to resume.", 124)
+        fail(_INTERRUPTED, 128 + signal.SIGTERM)
+    except KeyboardInterrupt:
+        fail(_INTERRUPTED, 128 + signal.SIGINT)
     finally:
         signal.alarm(0)
         for number, handler in handlers.items():
             signal.signal(number, handler)
-
-
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    """Turn the failures that are not bugs into a plain message and an exit status."""
-    try:
-        yield
-    except (BaofieldError, OSError) as error:
-        _exit(f"Error: {error}", 2 if isinstance(error, InputError) else 1)
-    except KeyboardInterrupt:
-        _exit(_INTERRUPTED, 128 + signal.SIGINT)
-
-
-def _exit(message: str, status: int) -> NoReturn:
-    print(message, file=sys.stderr)
-    raise typer.Exit(status)

@@ -4,9 +4,12 @@ Dask only places them. It cannot stop a running task, and may run one twice, so 
 the same subprocess as a local job does, and ends it once Dask no longer wants the result.
 """
 
+import asyncio
+import time
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Self
@@ -34,20 +37,14 @@ class DaskWorker:
         log.parent.mkdir(exist_ok=True)
         self._client, self._marker = client, log.with_name(f"{key}.running")
         self._future = client.submit(_host, list(arguments), threads, log, self._marker, key=key)
-        self._stopping = False
+        self._stopping, self._ask_after = False, 0.0
 
     def poll(self) -> int | None:
-        if self._future.done() and not self._stopping:
+        if self._stopping:
+            return None if self._marker.exists() else 0
+        if self._future.done():
             return self._outcome()
-        try:
-            address = self._marker.read_text()
-        except FileNotFoundError:
-            return 0 if self._stopping else None
-        # Dask queues the task of a dead host again, and until then calls it running.
-        with suppress(OSError):
-            if not address or self._client.nthreads([address]):
-                return None
-        return LOST
+        return LOST if self._host_has_gone() else None
 
     def stop(self) -> None:
         self._stopping = True
@@ -57,6 +54,17 @@ class DaskWorker:
     def kill(self) -> None:
         self.stop()
         self._marker.unlink(missing_ok=True)
+
+    def _host_has_gone(self) -> bool:
+        """Dask queues the task of a dead host again, and until then calls it running."""
+        if time.monotonic() < self._ask_after:
+            return False
+        self._ask_after = time.monotonic() + 1
+        try:
+            address = self._marker.read_text()
+            return bool(address) and not self._client.nthreads([address])
+        except OSError:  # It is not running, or the scheduler has gone, which ends the future.
+            return False
 
     def _outcome(self) -> int:
         try:
@@ -79,10 +87,8 @@ class DaskExecutor(LocalExecutor):
     def __init__(self, address: str, threads: int | None = None) -> None:
         super().__init__(threads)
         self.remote_threads, self._address = threads or 1, address
-        with self._reaching_scheduler():
-            self._client = distributed.Client(
-                address, timeout=_CONNECT_SECONDS, set_as_default=False
-            )
+        self._require_scheduler()
+        self._client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
 
     def __enter__(self) -> Self:
         return self
@@ -91,16 +97,25 @@ class DaskExecutor(LocalExecutor):
         self._client.close()
 
     def start(self, arguments: Sequence[str], threads: int, log: Path) -> DaskWorker:
-        with self._reaching_scheduler():
-            self._client.nthreads()  # A submission alone would wait in silence.
-            return DaskWorker(self._client, arguments, threads, log)
+        self._require_scheduler()
+        return DaskWorker(self._client, arguments, threads, log)
 
-    @contextmanager
-    def _reaching_scheduler(self) -> Iterator[None]:
+    def _require_scheduler(self) -> None:
+        """Ask with a time limit, as a client waits for ever on a port that is open but silent."""
+
+        async def ask() -> None:
+            security = distributed.Security().get_connection_args("client")
+            async with distributed.rpc(self._address, connection_args=security) as scheduler:
+                await scheduler.identity()
+
         try:
-            yield
-        except (OSError, ValueError, RuntimeError) as error:
-            raise BaofieldError(f"Cannot use the Dask scheduler {self._address}: {error}") from None
+            with ThreadPoolExecutor(1) as thread:  # A notebook's own thread already has a loop.
+                thread.submit(asyncio.run, asyncio.wait_for(ask(), _CONNECT_SECONDS)).result()
+        except (OSError, ValueError, TypeError) as error:
+            cause = str(error) or "it does not answer"
+            raise BaofieldError(
+                f"Cannot use the Dask scheduler {self._address}: {cause}."
+            ) from None
 
 
 def _host(arguments: list[str], threads: int, log: Path, marker: Path) -> int:

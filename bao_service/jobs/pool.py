@@ -80,24 +80,26 @@ class Pool:
     def _account_for_exit(self, assignment: Assignment, status: int) -> str:
         """Return a note on a worker's exit, or raise if starting it again is of no use."""
         number, log = assignment.worker, self._job.log_file(assignment.worker)
+        cause = stop_cause(status, log)
         if status == EXIT_DISK_FULL:
             raise DiskFullError(self._job.path)
         if status == EXIT_DAMAGED:
-            raise DamagedError(self._job.chains_path, _cause(status, log))
+            raise DamagedError(self._job.chains_path, cause)
         progressed = self._committed(assignment) > self._committed_at_start[number]
         self._fruitless[number] = tries = 0 if progressed else self._fruitless[number] + 1
         if tries >= (MAX_KILLS if status in _ENDED_FROM_OUTSIDE else MAX_CRASHES):
             raise BaofieldError(
-                f"Worker {number} stopped {tries} times without progress: {_cause(status, log)}\n"
+                f"Worker {number} stopped {tries} times without progress: {cause}\n"
                 f"Its log is {log}."
             )
-        return f"Worker {number} stopped ({_cause(status, log)}); resuming from its checkpoint."
+        return f"Worker {number} stopped ({cause}); resuming from its checkpoint."
 
     def _committed(self, assignment: Assignment) -> int:
         return sum(ChainFolder(self._job, index).committed() for index in range(assignment.chains))
 
 
-def _cause(status: int, log: Path) -> str:
+def stop_cause(status: int, log: Path) -> str:
+    """Say why a process ended, from its exit status and its log."""
     if status == LOST:
         return "its machine went away"
     if status == -signal.SIGKILL:

@@ -15,6 +15,10 @@ class Throttle:
     def due(self) -> bool:
         return time.monotonic() >= self._next
 
+    def postpone(self) -> None:
+        """Start the interval now."""
+        self._next = time.monotonic() + self._seconds
+
     @contextmanager
     def doing(self) -> Iterator[None]:
         """Time the chore, and put off the next one accordingly."""

@@ -34,6 +34,8 @@ from bao_service.store.provenance import environment
 EXIT_DISK_FULL, EXIT_DAMAGED = errno.ENOSPC, errno.EIO
 
 _IDLE_SECONDS = 0.05
+# Changing chains costs a restore, so a turn takes in further rounds until it is this long.
+_TURN_SECONDS = 1.0
 # A stop waits for a draw that is quicker than this, and abandons any other.
 _QUICK_STEP_SECONDS = 0.2
 _SHOWN_STATS = ("acceptance_rate", "step_size")
@@ -82,27 +84,29 @@ class ChainDriver:
         self._durations: deque[float] = deque(maxlen=20)
         self._draws: deque[Draw] = deque(maxlen=20)
         self._checkpoints = Throttle(seconds=10, share=0.005)
+        self._checkpoints.postpone()
         self._activity = Throttle(seconds=0.5, share=1)
         self._stepping_seconds = self._busy_seconds = 0.0
 
-    def finish_round(self, rounds: Rounds, stop: StopRequest) -> None:
-        """Step to the end of the round, or until asked to stop, and commit."""
-        end = rounds.end_after(self.writer.iteration)
-        while self.writer.iteration < end:
+    def take_turn(self, rounds: Rounds, stop: StopRequest) -> None:
+        """Step to the end of a round, or until asked to stop, and commit."""
+        writer, began = self.writer, time.monotonic()
+        round_end, ending = rounds.end_after(writer.iteration), writer.iteration >= rounds.horizon
+        while not ending:
             started = time.monotonic()
             if not self._step(rounds, stop):
                 return
-            ending = self.writer.iteration == end or stop.made
-            if ending or self._checkpoints.due:
+            needed, ending = False, stop.made
+            if writer.iteration == round_end:
+                needed, round_end = round_end >= rounds.pending, rounds.end_after(round_end)
+                ending |= writer.iteration == rounds.horizon or started > began + _TURN_SECONDS
+            if needed or ending or self._checkpoints.due:
                 with stop.saving(), self._checkpoints.doing():
-                    needed = self.writer.iteration in rounds.undecided()
                     averages = self._stored.averages() if needed else {}
                     self._commit(self._chain.checkpoint(), averages, rounds)
             self._busy_seconds += time.monotonic() - started
             if ending or self._activity.due:
                 self._report_activity()
-            if ending:
-                return
 
     def _step(self, rounds: Rounds, stop: StopRequest) -> bool:
         """Append a draw, and return False if the chain has failed instead."""
@@ -122,7 +126,8 @@ class ChainDriver:
             if before is not None:
                 with stop.saving():
                     self._commit(before, {}, rounds)
-                    self._report_activity()
+            if self._draws:
+                self._report_activity()
             raise
         except BaofieldError as error:
             self.writer.report_failure(error)
@@ -185,9 +190,9 @@ def work(assignment: Assignment, stop: StopRequest) -> None:
                 driver = ChainDriver(folder, make_chain(current), assignment.snapshot_every)
         # Read only under the fence: an outdated schedule would delete checkpoints that are needed.
         rounds = _schedule(job)
-        if driver and turns.holds(current) and driver.writer.iteration < rounds.horizon:
+        if driver and turns.holds(current):
             with suppress(SupersededError):  # By a stale worker, which will not keep it.
-                driver.finish_round(rounds, stop)
+                driver.take_turn(rounds, stop)
 
 
 def _next_turn(folders: list[ChainFolder], current: int, turns: Turns) -> ChainFolder | None:

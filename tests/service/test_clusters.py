@@ -18,7 +18,7 @@ LONG = {"target_ess": 200}
 
 @pytest.fixture
 def cluster(toy, tmp_path):
-    """Start a scheduler and two workers on loopback, and return its address and the workers."""
+    """Start a scheduler and two workers on loopback, and return its address and all three."""
     contact, processes = tmp_path / "scheduler.json", []
 
     def start(program, *options):
@@ -33,7 +33,9 @@ def cluster(toy, tmp_path):
         toy.wait_until(lambda: contact.exists() and contact.read_text().endswith("}"))
         address = json.loads(contact.read_text())["address"]
         options = [address, "--nthreads", "1", "--no-nanny", "--local-directory", tmp_path]
-        yield address, [start("worker", *options) for _ in range(2)]
+        for _ in range(2):
+            start("worker", *options)
+        yield address, processes
     finally:
         for process in processes:
             with suppress(psutil.NoSuchProcess):
@@ -42,7 +44,7 @@ def cluster(toy, tmp_path):
 
 
 def test_a_job_on_dask_survives_stops_and_the_loss_of_a_worker(toy, cluster):
-    address, hosts = cluster
+    address, (_, *hosts) = cluster
 
     def start_and_advance():
         before = [toy.chain(index).committed() for index in range(2)]
@@ -65,6 +67,18 @@ def test_a_job_on_dask_survives_stops_and_the_loss_of_a_worker(toy, cluster):
     assert (process.returncode, errors) == (0, "")
     assert "its machine went away" in output
     toy.assert_as_uninterrupted(**LONG)
+
+
+def test_the_loss_of_the_scheduler_stops_the_job_and_its_workers(toy, cluster):
+    address, (scheduler, *hosts) = cluster
+    process = toy.start("--scheduler", address, target_ess=10**5, max_draws=10**5)
+    toy.wait_until(toy.chain(0).committed)
+    workers = [child for host in hosts for child in host.children()]
+    scheduler.kill()
+
+    assert f"Error: Cannot use the Dask scheduler {address}" in process.communicate(timeout=120)[1]
+    assert toy.folder.status()["state"] == "failed"
+    toy.wait_for_exit(workers)
 
 
 def test_a_scheduler_that_does_not_answer_is_a_plain_error(monkeypatch):

@@ -1,4 +1,5 @@
 import json
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -11,8 +12,10 @@ from bao_service.jobs.job import Runtime
 from bao_service.jobs.lifecycle import prepare_job, run_job
 from bao_service.jobs.pool import Layout
 from bao_service.jobs.rounds import Rounds
+from bao_service.jobs.stop import StopRequest
+from bao_service.jobs.worker import Assignment, work
 from bao_service.store.chain import BLOCK_ROWS, ChainFolder
-from bao_service.store.formats import DamagedError
+from bao_service.store.formats import DamagedError, encode_record
 
 
 def flip_a_bit(path):
@@ -129,6 +132,25 @@ def test_damage_to_a_running_job_is_reported_and_regenerated(toy, monkeypatch, v
 
     toy.assert_as_uninterrupted()
     assert any(str(damaged[0]) in note for note in toy.notes)
+
+
+def test_a_worker_whose_run_ends_while_it_builds_a_chain_writes_nothing(toy, monkeypatch, tmp_path):
+    toy.run(max_draws=10)
+    toy.folder.rounds_file.write_bytes(encode_record(asdict(Rounds(7, 10, 500, pending=17))))
+    turns, make = tmp_path / "turns", toy.module.chain_source(toy.folder, 1)
+    turns.mkdir()
+
+    def make_after_takeover(index):
+        turns.rename(tmp_path / "revoked")
+        return make(index)
+
+    monkeypatch.setattr(toy.module, "chain_source", lambda *_: make_after_takeover)
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "1")
+    assignment = Assignment(str(toy.folder.path), str(turns), "toy_job:chain_source", 0, 2, 1, None)
+    work(assignment, StopRequest())
+
+    assert not turns.exists()
+    assert toy.chain(0).committed() == 17
 
 
 def test_a_lost_identity_is_named_as_damage(toy):
