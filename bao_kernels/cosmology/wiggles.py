@@ -14,6 +14,7 @@ import numpy as np
 from scipy.interpolate import BSpline
 from scipy.optimize import least_squares
 
+from bao_kernels.cosmology.eisenstein_hu import no_wiggle_transfer
 from bao_kernels.errors import InputError
 
 Spectrum = Callable[[np.ndarray], np.ndarray]
@@ -97,9 +98,7 @@ def _no_wiggle_residual(k: np.ndarray, log_power: np.ndarray, scale: float) -> n
 
     def residual(log_shape: np.ndarray) -> np.ndarray:
         gamma, alpha = np.exp(log_shape)
-        q = k / (gamma * (alpha + (1 - alpha) / (1 + (0.43 * k * scale) ** 4)))
-        logarithm = np.log(2 * np.e + 1.8 * q)
-        transfer = logarithm / (logarithm + (14.2 + 731 / (1 + 62.5 * q)) * q**2)
+        transfer = no_wiggle_transfer(k, gamma, alpha, scale)
         return _without(power_law, log_power - 2 * np.log(transfer))
 
     return least_squares(residual, np.log([0.2, 0.8]), method="lm").fun
