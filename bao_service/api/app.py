@@ -21,6 +21,7 @@ from bao_service.api.queue import Queue
 from bao_service.api.routes import jobs as job_routes
 from bao_service.api.routes import results, uploads
 from bao_service.jobs.kinds import KINDS
+from bao_service.store.fence import DiskFullError
 
 # The page holds no data, so it needs no token: a browser could not send one for it.
 _PAGE = {
@@ -90,14 +91,14 @@ async def _explain(_: Request, error: Exception) -> Response:
             if first["type"] == "json_invalid" or where == "body":
                 return problem(422, "The body must be a JSON object, sent as application/json.")
             return problem(422, f"{where}: {first['msg']}")
+        case DiskFullError() | OSError(errno=errno.ENOSPC | errno.EDQUOT):
+            return problem(507, "The service's disk is full. Delete some jobs or uploads.")
         case BaofieldError():
             return problem(422 if isinstance(error, InputError) else 409, str(error))
         case ClientDisconnect():
             return problem(400, "The request was cut short.")
         case FileNotFoundError():
             return problem(409, "The job's files changed while they were read. Try again.")
-        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
-            return problem(507, "The service's disk is full. Delete some jobs or uploads.")
     raise error
 
 

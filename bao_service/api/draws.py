@@ -1,12 +1,15 @@
 """Read a job's draws from its checkpoints, while it runs or afterwards."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from fastapi import HTTPException
 
+from bao_kernels.errors import InputError
 from bao_service.api.outputs import walk_outputs
+from bao_service.specs.base import nearest
 from bao_service.store.chain import ChainFolder
 from bao_service.store.fence import numbered
 from bao_service.store.folder import JobFolder
@@ -42,8 +45,8 @@ class ChainSet:
         """Return the iterations of all chains together."""
         return sum(chain.committed() for chain in self._chains())
 
-    def read(self, since: int, limit: int | None = None) -> Span:
-        """Return draws from an index on, at a cost that is set only by their number."""
+    def read(self, since: int, limit: int | None, names: Sequence[str]) -> Span:
+        """Return some columns, or all, from an index on. Only their size sets the cost."""
         rounds, chains = read_record(self.folder.rounds_file), self._chains()
         for chain in chains:
             if (failure := chain.failure()) and failure[0] <= rounds["pending"]:
@@ -55,7 +58,8 @@ class ChainSet:
         end = max(start, min(available, start + limit) if limit else available)
         trace = {}
         if start < end:
-            rows = [chain.rows(start, end) for chain in chains]
+            keys = _keys(names, chains[0].rows(start, start + 1)) if names else None
+            rows = [chain.rows(start, end, keys) for chain in chains]
             trace = {key: np.stack([row[key] for row in rows]) for key in rows[0]}
         return Span(start - warmup, end - warmup, available - warmup, warmup, trace)
 
@@ -69,3 +73,12 @@ def chain_sets(output: Path) -> dict[str, ChainSet]:
     return {
         name: ChainSet(folder) for name, folder in folders.items() if folder.rounds_file.exists()
     }
+
+
+def _keys(names: Sequence[str], stored: Iterable[str]) -> list[str]:
+    """Return the keys of the trace, such as "stats/lp", that names stand for."""
+    known = {key.partition("/")[2]: key for key in sorted(stored, reverse=True)}
+    for name in names:
+        if name not in known:
+            raise InputError(f"The chains have no '{name}'; {nearest(name, sorted(known))}")
+    return [known[name] for name in names]

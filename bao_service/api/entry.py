@@ -2,12 +2,13 @@
 
 import copy
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from bao_service.api.job_files import JobFiles
 from bao_service.api.job_process import GRACE_SECONDS, Order
@@ -48,7 +49,7 @@ class Process:
     def stop(self) -> None:
         """Ask it to checkpoint and exit. `poll` ends it if it takes too long."""
         if self._deadline is None:
-            self._deadline = time.monotonic() + GRACE_SECONDS + 0.5
+            self._deadline = time.monotonic() + GRACE_SECONDS + 0.3
             self._worker.stop()
 
     def poll(self) -> int | None:
@@ -91,8 +92,8 @@ class Entry:
 
     def refresh(self) -> None:
         """Read what the job's process last wrote."""
-        if progress := read_optional_json(self.files.progress):
-            self._progress = Progress.model_validate(progress)
+        with suppress(ValidationError):  # None yet, or damaged. It will be written again.
+            self._progress = Progress.model_validate(read_optional_json(self.files.progress))
         if self.files.notes.exists() and self.files.notes.stat().st_size != self._notes_bytes:
             self._notes_bytes = self.files.notes.stat().st_size
             self.notes = self.files.read_notes()

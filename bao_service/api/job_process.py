@@ -7,7 +7,7 @@ import signal
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal, cast
@@ -24,9 +24,10 @@ Action = Literal["check", "run", "report"]
 
 # Exit statuses. Any other is a crash.
 DONE, REFUSED, FAILED, DISK_FULL = 0, 3, 4, 5
-GRACE_SECONDS = 3.0
+# Workers give up a slow draw after 3 s, and then need a moment to checkpoint the one before.
+GRACE_SECONDS = 4.0
 # Sampling gives way to the service, so that polls stay quick when every core is busy.
-_NICENESS = 10
+_NICENESS = 3
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,10 @@ class Order:
         return ["-m", "bao_service.api.job_process", json.dumps(asdict(self))]
 
 
-def open_executor(scheduler: str | None, cores: int | None = None) -> Executor:
+def open_executor(scheduler: str | None, cores: int | None) -> AbstractContextManager[Executor]:
     """Return this machine, or the workers of a Dask scheduler."""
     if scheduler is None:
-        return LocalExecutor(cores)
+        return nullcontext(LocalExecutor(cores))
     from bao_service.executors.dask import DaskExecutor
 
     return DaskExecutor(scheduler, cores)
@@ -57,8 +58,8 @@ def open_executor(scheduler: str | None, cores: int | None = None) -> Executor:
 class _Share:
     """An executor, held to the memory that the queue gave to one job."""
 
-    def __init__(self, order: Order) -> None:
-        self._executor, self._order = open_executor(order.scheduler, order.cores), order
+    def __init__(self, executor: Executor, order: Order) -> None:
+        self._executor, self._order = executor, order
 
     def available_memory(self) -> int:
         if self._order.action == "check":  # Running jobs will have given theirs back.
@@ -95,10 +96,11 @@ def _carry_out(order: Order, files: JobFiles) -> dict[str, Any]:
     from bao_service.jobs.lifecycle import prepare_job, run_job
 
     spec = parse_job(order.job, files.input_file)
-    runtime = Runtime(cast(Executor, _Share(order)), _Reporter(files))
-    if order.action == "check":
-        return {"estimate": asdict(prepare_job(spec, files.output.path, runtime))}
-    return {"verdict": run_job(spec, files.output.path, runtime).get("verdict")}
+    with open_executor(order.scheduler, order.cores) as executor:
+        runtime = Runtime(cast(Executor, _Share(executor, order)), _Reporter(files))
+        if order.action == "check":
+            return {"estimate": asdict(prepare_job(spec, files.output.path, runtime))}
+        return {"verdict": run_job(spec, files.output.path, runtime).get("verdict")}
 
 
 def _stop_when_input_closes() -> None:

@@ -22,7 +22,7 @@ from bao_service.api.models import Limits
 from bao_service.api.uploads import Uploads
 from bao_service.jobs.kinds import parse_job
 from bao_service.specs.base import nearest
-from bao_service.store.fence import Fence
+from bao_service.store.fence import DiskFullError, Fence
 from bao_service.store.formats import DamagedError, encode_record, read_record
 
 log = logging.getLogger("baofield")
@@ -138,9 +138,9 @@ class Jobs:
         """Change a ticket even on a full disk. A restart then merely runs the job again."""
         try:
             self.save(entry, **changes)
-        except OSError as error:
+        except (OSError, DiskFullError) as error:
             entry.ticket = entry.ticket.model_copy(update=changes)
-            log.warning("Cannot write %s: %s.", entry.files.ticket, error.strerror)
+            log.warning("Cannot write %s: %s", entry.files.ticket, error)
         log.info("Job %s is %s.", entry.id, entry.state)
 
     def _write(self, files: JobFiles, ticket: Ticket) -> None:

@@ -11,7 +11,7 @@ from bao_service.api.entry import Entry, Process
 from bao_service.api.job_process import DISK_FULL, DONE, FAILED, REFUSED, Action, Order
 from bao_service.api.jobs import Jobs, log, until
 from bao_service.api.models import Estimate
-from bao_service.jobs.pool import _cause as stop_cause
+from bao_service.jobs.pool import stop_cause
 from bao_service.store.folder import read_optional_json
 
 MAX_CRASHES_WITHOUT_PROGRESS = 5
@@ -107,6 +107,7 @@ class Queue:
         order = Order(action, path, entry.ticket.job, cores, memory_bytes, scheduler)
         try:
             entry.process = Process(order, entry.files.log, self._memory_of(entry))
+            log.info("Job %s is %s.", entry.id, entry.state)
         except OSError as error:
             self._jobs.record(entry, state="failed", message=f"Cannot start: {error.strerror}.")
 

@@ -3,6 +3,7 @@
 import logging
 import socket
 from contextlib import suppress
+from pathlib import Path
 from urllib.parse import quote
 
 import uvicorn
@@ -16,18 +17,15 @@ from bao_service.api.jobs import Jobs, log
 from bao_service.api.models import Limits
 from bao_service.api.options import MAX_BODY_BYTES, Options
 from bao_service.jobs.estimates import format_bytes
-from bao_service.store.folder import JobFolder
 
-# Clients that follow events never hang up, so they are given only this long.
-_SHUTDOWN_SECONDS = 1
+# Requests that take longer to finish, such as downloads, are cut off; clients repeat them.
+_SHUTDOWN_SECONDS = 2
 
 
 def serve(options: Options) -> None:
     """Serve until Ctrl-C or SIGTERM. Unfinished jobs resume at the next start."""
     data = options.data
-    data.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if JobFolder(data).identity_file.exists():
-        raise InputError(f"{data} is the folder of one job. Give the service a folder of its own.")
+    _claim(data)
     try:
         lock = FileLock(data / "lock").acquire(timeout=2)  # A killed service may still be dying.
     except Timeout:
@@ -41,14 +39,25 @@ def serve(options: Options) -> None:
         token, generated = service_token(data / "token")
         jobs = Jobs(data, _limits(options))
         _announce(options, listener, jobs, token if generated else None)
+        app = create_app(options, jobs, token)
         config = uvicorn.Config(
-            create_app(options, jobs, token),
-            log_level="warning",
-            ws="none",
-            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+            app, log_level="warning", ws="none", timeout_graceful_shutdown=_SHUTDOWN_SECONDS
         )
+        app.state.server = uvicorn.Server(config)
         with suppress(KeyboardInterrupt):
-            uvicorn.Server(config).run([listener])
+            app.state.server.run([listener])
+
+
+def _claim(data: Path) -> None:
+    """Refuse a folder in which the service's names already mean something else."""
+    if not (data / "uploads").is_dir():
+        for name in ("epochs", "jobs", "token"):
+            if (data / name).exists():
+                raise InputError(
+                    f"{data / name} is not the service's. Give it a folder of its own."
+                )
+    data.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (data / "uploads").mkdir(exist_ok=True)
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -63,13 +72,15 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def _limits(options: Options) -> Limits:
-    executor = open_executor(options.scheduler, options.cores)  # Refuses a wrong address now.
-    # With a scheduler, a job takes its cores here and as many for each of its chains there.
-    job_cores = options.job_cores or (1 if options.scheduler else executor.cores)
+    with open_executor(options.scheduler, options.cores) as executor:  # Refuses a wrong address.
+        cores, memory = executor.cores, executor.available_memory()
+    if options.scheduler:  # A job's cores are then the threads of each chain, on another machine.
+        cores = options.cores or cores
+    job_cores = options.job_cores or (1 if options.scheduler else cores)
     return Limits(
-        cores=executor.cores,
-        job_cores=min(job_cores, executor.cores),
-        memory_bytes=options.memory_bytes or executor.available_memory(),
+        cores=cores,
+        job_cores=min(job_cores, cores),
+        memory_bytes=options.memory_bytes or memory,
         max_upload_bytes=options.max_upload_bytes,
         max_body_bytes=MAX_BODY_BYTES,
         max_queue=options.max_queue,

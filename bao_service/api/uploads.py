@@ -24,7 +24,6 @@ class Uploads:
 
     def __init__(self, path: Path, fence: Fence) -> None:
         self.path, self._fence = path, fence
-        path.mkdir(exist_ok=True)
 
     async def add(self, chunks: AsyncIterator[bytes], declared_bytes: int) -> Upload:
         """Store a stream. The next start clears away one that a crash cut short."""

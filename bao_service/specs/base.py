@@ -59,8 +59,8 @@ class Section(BaseModel):
             if key not in cls.model_fields:
                 raise PydanticCustomError(
                     "unknown_key",
-                    "unknown key '{key}'; {hint}",
-                    {"key": key, "hint": cls._hint(str(key))},
+                    "unknown key {key}; {hint}",
+                    {"key": repr(key), "hint": cls._hint(str(key))},
                 )
         return given
 

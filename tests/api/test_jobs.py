@@ -19,6 +19,8 @@ from bao_client import (
 from typer.testing import CliRunner
 
 from bao_service.cli import app
+from bao_service.jobs.kinds import KINDS, Kind
+from bao_service.specs.base import JobSpec
 
 
 def open_chains(folder):
@@ -211,7 +213,9 @@ def test_pages_list_each_job_once_while_jobs_come_and_go(service):
     assert [job["id"] for job in first["jobs"] + second["jobs"]] == [job.id for job in jobs[::-1]]
 
 
-def test_the_commands_submit_extend_and_fetch_what_run_gives(service, tmp_path):
+def test_the_commands_submit_extend_and_fetch_what_run_gives(service, tmp_path, monkeypatch):
+    monkeypatch.setitem(KINDS, "toy", Kind(JobSpec, "json"))  # A runner with nothing to report.
+
     def baofield(*arguments, status=0):
         result = CliRunner().invoke(app, list(map(str, arguments)), env=service.environment)
         assert result.exit_code == status, result.output

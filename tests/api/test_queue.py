@@ -80,6 +80,25 @@ def test_kills_and_restarts_leave_the_draws_unchanged(start_service, monkeypatch
     np.testing.assert_array_equal(beta, plain)
 
 
+def test_chains_run_on_a_schedulers_workers(start_service, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1] / "service"))
+    options = {"n_workers": 1, "threads_per_worker": 2, "dashboard_address": None}
+    with distributed.LocalCluster(processes=False, protocol="tcp", **options) as cluster:
+        service = start_service("--scheduler", cluster.scheduler_address)
+        job = service.client.submit(service.endless())
+        service.await_draws(job, 10)
+        assert len(service.descendants()) == 1
+        hosted = [
+            process
+            for process in psutil.Process().children()
+            if any(job.id in argument for argument in process.cmdline())
+        ]
+        assert len(hosted) == 2
+        job.cancel()
+        service.await_gone(hosted)
+
+
 def test_a_job_that_always_crashes_stops_and_says_why(service):
     job = service.client.submit({"kind": "family", "act": "crash"})
     message = f"{MAX_CRASHES_WITHOUT_PROGRESS} times without progress: the last words"
@@ -108,7 +127,9 @@ def test_cancel_ends_a_process_that_cannot_answer(service):
 
 
 def test_a_folder_and_a_port_have_one_service(service, tmp_path):
+    (tmp_path / "run" / "epochs" / "1").mkdir(parents=True)
     for data, port, message in (
+        (tmp_path / "run", 0, "is not the service's"),
         (service.data, 0, "Another service is using"),
         (tmp_path, service.port, "Address already in use"),
     ):

@@ -71,12 +71,25 @@ def zarr_2(**codecs):
 
 
 @pytest.mark.parametrize(
-    "metadata", [zarr_2(compressor={"id": "pickle"}), zarr_2(filters=[{"id": "pickle"}])]
+    "metadata",
+    [
+        zarr_2(compressor={"id": "pickle"}),
+        zarr_2(filters=[{"id": "pickle"}]),
+        zarr_2(dtype="|O", fill_value="", filters=[{"id": "vlen-utf8"}, {"id": "pickle"}]),
+        zarr_2(
+            dtype=[[axis, "<f8"] for axis in "xyz"],
+            shape=[4],
+            chunks=[4],
+            fill_value=None,
+            compressor={"id": "pickle"},
+        ),
+    ],
 )
 def test_zarr_is_never_unpickled(tmp_path, metadata):
     with zipfile.ZipFile(tmp_path / "upload", "w") as archive:
         archive.writestr(".zarray", json.dumps(metadata))
-        archive.writestr("0.0", pickle.dumps(Touch(tmp_path / "unpickled")))
+        for chunk in ("0", "0.0"):
+            archive.writestr(chunk, pickle.dumps(Touch(tmp_path / "unpickled")))
     with pytest.raises(InputError):
         read_catalogue(tmp_path / "upload", 100)
     assert not (tmp_path / "unpickled").exists()

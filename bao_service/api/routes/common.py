@@ -20,3 +20,8 @@ async def _entry(request: Request, job_id: Annotated[str, Path()]) -> Entry:
 
 
 OneJob = Annotated[Entry, Depends(_entry)]
+
+
+def stopping(request: Request) -> bool:
+    """Whether the service has been told to stop, which a request that waits must not delay."""
+    return request.app.state.server.should_exit

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterable
 from importlib.metadata import version
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Header, Query, Response
+from fastapi import APIRouter, Body, Header, Query, Request, Response
 from fastapi.sse import EventSourceResponse
 
 from bao_kernels.errors import InputError
@@ -19,7 +19,7 @@ from bao_service.api.models import (
     Service,
     State,
 )
-from bao_service.api.routes.common import AllJobs, OneJob
+from bao_service.api.routes.common import AllJobs, OneJob, stopping
 from bao_service.jobs.kinds import KINDS, parse_job
 
 router = APIRouter(tags=["jobs"])
@@ -50,6 +50,7 @@ async def validate_job(job: JobBody) -> Inputs:
 async def submit_job(
     job: JobBody,
     jobs: AllJobs,
+    request: Request,
     response: Response,
     idempotency_key: Annotated[str | None, Header(max_length=256)] = None,
     cores: Annotated[int | None, Query(ge=1, description="The job's share of the cores.")] = None,
@@ -60,7 +61,7 @@ async def submit_job(
     If that check outlasts `wait`, the job is returned as "checking", and a refusal makes it fail.
     """
     entry, new = jobs.submit(job, cores, idempotency_key)
-    await until(lambda: entry.state != "checking", wait)
+    await until(lambda: entry.state != "checking" or stopping(request), wait)
     if entry.refused:
         await jobs.delete(entry)
         raise InputError(entry.ticket.message)
@@ -93,13 +94,13 @@ async def poll_job(entry: OneJob) -> JobStatus:
 
 
 @router.get("/jobs/{job_id}/events", response_class=EventSourceResponse)
-async def follow_job(entry: OneJob) -> AsyncIterable[JobStatus]:
+async def follow_job(entry: OneJob, request: Request) -> AsyncIterable[JobStatus]:
     """Send the job's status now and at each change, until it ends.
 
     Each event is complete, so a client that reconnects has missed nothing.
     """
     sent = None
-    while True:
+    while not stopping(request):
         active = entry.active
         if (status := entry.status()) != sent:
             yield (sent := status)

@@ -15,8 +15,6 @@ from bao_service.api.models import Autocorrelation, Draws, File
 from bao_service.api.outputs import downloads, list_files, zip_store
 from bao_service.api.routes.common import OneJob
 from bao_service.api.routes.uploads import BINARY
-from bao_service.specs.base import nearest
-from bao_service.store.formats import Arrays
 from bao_service.store.publisher import damaged_files
 
 router = APIRouter(prefix="/jobs/{job_id}", tags=["results"])
@@ -55,21 +53,18 @@ def get_draws(
     part: Part = None,
 ) -> Draws:
     """Return the draws since an index, while the job runs or afterwards."""
-    span = _chains(entry, part).read(since, limit)
-    parameters, stats = span.group("parameters"), span.group("stats")
-    for wanted in name or ():
-        _require_column(wanted, parameters | stats)
+    span = _chains(entry, part).read(since, limit, name or ())
 
-    def selected(arrays: Arrays) -> dict[str, Any]:
-        return {key: rows.tolist() for key, rows in arrays.items() if not name or key in name}
+    def listed(group: str) -> dict[str, Any]:
+        return {key: rows.tolist() for key, rows in span.group(group).items()}
 
     return Draws(
         since=span.since,
         next=span.next,
         available=span.available,
         warmup=span.warmup,
-        parameters=selected(parameters),
-        stats=selected(stats),
+        parameters=listed("parameters"),
+        stats=listed("stats"),
     )
 
 
@@ -81,13 +76,12 @@ def get_autocorrelation(
     part: Part = None,
 ) -> Autocorrelation:
     """Return the autocorrelation function of a parameter or a statistic of the sampler."""
-    span = _chains(entry, part).read(0)
+    span = _chains(entry, part).read(0, None, [parameter])
     if not span.trace:
         raise HTTPException(409, "There are no draws after warm-up yet.")
-    columns = span.group("stats") | span.group("parameters")
-    _require_column(parameter, columns)
-    tau, window = paper_tau(columns[parameter])
-    rho = autocorrelation(columns[parameter])[: max_lag + 1].tolist()
+    (draws,) = span.trace.values()
+    tau, window = paper_tau(draws)
+    rho = autocorrelation(draws)[: max_lag + 1].tolist()
     return Autocorrelation(parameter=parameter, draws=span.next, rho=rho, tau=tau, window=window)
 
 
@@ -133,8 +127,3 @@ def _chains(entry: Entry, part: str | None) -> ChainSet:
     if part not in sets:
         raise InputError(f"part: choose from {', '.join(map(repr, sets))}")
     return sets[part]
-
-
-def _require_column(name: str, columns: Arrays) -> None:
-    if columns and name not in columns:
-        raise InputError(f"The chains have no '{name}'; {nearest(name, list(columns))}")
