@@ -72,7 +72,7 @@ class Toy:
         deadline = time.monotonic() + 120
         while not condition():
             assert time.monotonic() < deadline
-            time.sleep(0.01)
+            time.sleep(0.05)
 
     def wait_for_exit(self, processes):
         def has_exited(process):
