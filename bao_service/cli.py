@@ -101,15 +101,20 @@ def run(
 
 
 @app.command()
-def report(folder: Annotated[Path, typer.Argument(help="A job folder.")]) -> None:
-    """Summarise a job, also while it runs."""
+def report(
+    folder: Annotated[Path, typer.Argument(help="A job folder.")],
+    true_field: Annotated[
+        Path | None, typer.Option(help="A grid of the true linear field, for r(k).")
+    ] = None,
+) -> None:
+    """Summarise a job and draw its figures, also while it runs."""
     with plain_errors():
         from rich.console import Console
 
         from bao_service.report.text import print_report
         from bao_service.store.folder import JobFolder
 
-        print_report(JobFolder(folder), Console())
+        print_report(JobFolder(folder), Console(), true_field)
 
 
 commands.register(app)

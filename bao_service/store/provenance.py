@@ -17,28 +17,26 @@ def input_checksums(spec: JobSpec) -> dict[str, str]:
     checksums = {}
     for setting, path in spec.input_files().items():
         try:
-            checksums[setting] = _folder_digest(path) if path.is_dir() else _file_digest(path)
+            checksums[setting] = checksum(path)
         except OSError as error:
             raise InputError(f"{setting}: cannot read {path}: {error.strerror}.") from None
     return checksums
+
+
+def checksum(path: Path) -> str:
+    """Return the SHA-256 of a file, or of the names and contents in a folder (a Zarr store)."""
+    if path.is_dir():
+        names = sorted(file.relative_to(path) for file in path.rglob("*") if file.is_file())
+        listing = "".join(f"{checksum(path / name)}  {name}\n" for name in names)
+        return hashlib.sha256(os.fsencode(listing)).hexdigest()
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def environment() -> dict[str, str]:
     """Return what must stay the same for a resumed chain to repeat bit for bit."""
     versions = {package: version(package) for package in _PACKAGES}
     return {**versions, "python": platform.python_version(), "cpu": _cpu_name()}
-
-
-def _file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _folder_digest(folder: Path) -> str:
-    """Hash the names and contents of the files in a folder, such as a Zarr store."""
-    names = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    listing = "".join(f"{_file_digest(folder / name)}  {name}\n" for name in names)
-    return hashlib.sha256(os.fsencode(listing)).hexdigest()
 
 
 def _cpu_name() -> str:
