@@ -25,6 +25,23 @@ _SYMBOLS = {
     "b_k2": r"b_{K^2}",
     "b1": "b_1",
     "b2": "b_2",
+    "h": "h",
+    "omega_c": r"\omega_c",
+    "Omega_m": r"\Omega_m",
+    "As_1e9": "10^9 A_s",
+    "sigma8": r"\sigma_8",
+    "gamma2": r"\gamma_2",
+    "gamma21": r"\gamma_{21}",
+    "b1_sigma8": r"b_1\sigma_8",
+    "b2_sigma8_2": r"b_2\sigma_8^2",
+    "gamma2_sigma8_2": r"\gamma_2\sigma_8^2",
+    "gamma21_sigma8_3": r"\gamma_{21}\sigma_8^3",
+    "N0": "N_0",
+    "N2": "N_2",
+    "N2_cross": r"N_2^\times",
+    "beta_P": r"\beta_P",
+    "beta_P_cross": r"\beta_P^\times",
+    "cs2": r"c_s^2 k_\mathrm{HD}^2",
 }
 
 
