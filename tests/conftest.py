@@ -27,3 +27,26 @@ def spectrum():
     """The fiducial linear spectrum at z = 0."""
     with (files("bao_service") / "data" / "fiducial_z0.txt").open() as table:
         return LinearSpectrum(*np.loadtxt(table, unpack=True))
+
+
+@pytest.fixture
+def check_pullback(rng):
+    """Return the dot-product test: a stage's pullback against its central difference.
+
+    A stage maps an array to (array, pullback). Complex arrays count as pairs of real numbers.
+    """
+
+    def like(array):
+        noise = rng.standard_normal(array.shape)
+        return noise + 1j * rng.standard_normal(array.shape) if np.iscomplexobj(array) else noise
+
+    def check(stage, point, step=1e-5, tolerance=1e-6):
+        tangent = like(point) * np.abs(point).mean()
+        above, below = (np.array(stage(point + sign * step * tangent)[0]) for sign in (1, -1))
+        pushed = (above - below) / (2 * step)
+        cot = like(pushed) / np.abs(pushed).mean(axis=-1, keepdims=True)
+        pulled = stage(point)[1](cot)
+        mismatch = np.vdot(pushed, cot).real - np.vdot(tangent, pulled).real
+        assert abs(mismatch) < tolerance * np.linalg.norm(pushed * cot)
+
+    return check

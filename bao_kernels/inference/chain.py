@@ -23,6 +23,7 @@ from bao_kernels.sampling.hmc import State, Target, Transition, hmc_step
 # so that no mode keeps returning to where it was.
 _LENGTHS, _WARMUP_LENGTHS = (2.4, 4.0), (1.6, 2.8)
 _MOST_STEPS = 60
+_STREAM = 1  # Seeds are padded with zeros, so without it a chain could repeat a mock's numbers.
 _ENERGY_ERROR = 0.25  # Typical size; the acceptance rate is then near 0.85.
 
 _RECORDS = {
@@ -47,6 +48,8 @@ class FieldLevelChain:
         HMC and each parameter by slice sampling. Fixed phases need only the latter.
     warmup : int, optional
         Iterations of warm-up, in place of a default that depends on the problem's size.
+    starting_noise : float, optional
+        The noise power to start from, in place of a random share of the data's power.
     """
 
     def __init__(
@@ -58,13 +61,17 @@ class FieldLevelChain:
         scheme: Literal["joint", "paper"] = "joint",
         warmup: int | None = None,
         initial: InitialField | None = None,
+        starting_noise: float | None = None,
     ) -> None:
         if scheme not in ("joint", "paper"):
             raise InputError(f"The scheme must be 'joint' or 'paper', not {scheme!r}.")
         if warmup is not None and warmup < schedule.SHORTEST:
             raise InputError(f"warmup must be at least {schedule.SHORTEST}, not {warmup}.")
         self._posterior, self._seed, self._index = posterior, seed, index
-        self._scheme, self._initial = scheme, initial
+        self._scheme = scheme
+        self._start = partial(
+            starting_point, posterior, initial=initial, noise_power=starting_noise
+        )
         self._fixed = initial is not None and initial.fixed
         self._unknowns = 2 * len(posterior.modes)
         self.warmup = warmup or (
@@ -80,11 +87,11 @@ class FieldLevelChain:
 
     def step(self) -> Draw:
         """Advance by one iteration."""
-        rng = np.random.default_rng([self._seed, self._index, self.iteration])
+        rng = np.random.default_rng([self._seed, self._index, self.iteration, _STREAM])
         posterior, passes = self._posterior, self._posterior.model.passes
         step_size = self._step_size.value
         if self.iteration == 0:
-            self._point = starting_point(posterior, rng, self._initial)
+            self._point = self._start(rng)
         if self._fixed:
             extra, transition = self._fixed_phases_step(rng)
         elif self.iteration < self.warmup:

@@ -22,7 +22,10 @@ class InitialField(NamedTuple):
 
 
 def starting_point(
-    posterior: FieldLevelPosterior, rng: np.random.Generator, initial: InitialField | None
+    posterior: FieldLevelPosterior,
+    rng: np.random.Generator,
+    initial: InitialField | None,
+    noise_power: float | None = None,
 ) -> Point:
     """Draw dispersed parameters, and a field from the posterior of linear theory given them."""
     modes, complex_type = posterior.modes, posterior.data.dtype
@@ -32,9 +35,8 @@ def starting_point(
     variance = posterior.linear_variance(parameters)
 
     floor, ceiling = np.exp(posterior.bounds[posterior.noise][0])
-    noise_power = np.clip(
-        posterior.data_power_at_cutoff * rng.uniform(0.15, 0.4), 1.1 * floor, ceiling / 1.1
-    )
+    guess = posterior.data_power_at_cutoff * rng.uniform(0.15, 0.4)
+    noise_power = np.clip(noise_power or guess, 1.1 * floor, ceiling / 1.1)
     parameters[posterior.noise] = np.log(noise_power)
     noise = posterior.noise_variance(parameters)
 

@@ -3,7 +3,7 @@ import pytest
 import xarray
 
 from bao_kernels.cosmology import growth_factor
-from bao_kernels.errors import InputError
+from bao_kernels.errors import InputError, NoiseCollapseError
 from bao_kernels.inference import detection
 from bao_service.jobs import field_level
 from bao_service.jobs import spectrum as spectrum_module
@@ -13,6 +13,7 @@ from bao_service.jobs.field_level.result import field_level_result
 from bao_service.jobs.kinds import parse_job
 from bao_service.jobs.lifecycle import run_job
 from bao_service.jobs.sampling import Samples
+from bao_service.readers import read_catalogue
 from bao_service.specs.cosmology import Cosmology
 
 BOX = 150.0
@@ -133,3 +134,19 @@ def test_verdicts(make_spec, monkeypatch, rng, significance, centre, draws, verd
     assert result["verdict"] == verdict
     assert ("±" in result["reason"]) == (verdict == "converged")
     assert result["warnings"] == ["These nuisance parameters have not converged: split."]
+
+
+def test_gridded_halos_without_a_shot_noise_stop_the_job(test_data, tmp_path, runtime):
+    halos = read_catalogue(test_data / "catalogs" / "mpgadget_L500_halos.hdf5", 500.0, scale=500.0)
+    counts, _ = np.histogramdd(halos.positions, bins=48, range=[(0, 500)] * 3)
+    np.save(tmp_path / "delta.npy", counts / counts.mean() - 1)
+    settings = {
+        "kind": "field_level",
+        "data": {"grid": "delta.npy", "quantity": "delta", "box": 500.0, "redshift": 0.6},
+        "cosmology": {"Omega_m": 0.3, "preset": "paper"},
+        "model": {"cutoff": 0.15},
+        "sampler": {"chains": 1, "max_draws": 10},
+    }
+    with pytest.raises(NoiseCollapseError, match=r"\[data\] shot_noise"):
+        run_job(parse_job(settings, lambda name: tmp_path / name), tmp_path / "job", runtime)
+    assert not (tmp_path / "job" / "result.json").exists()

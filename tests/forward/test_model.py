@@ -1,0 +1,100 @@
+import runpy
+
+import numpy as np
+import pytest
+from scipy.special import jv
+
+from bao_kernels import ForwardModel
+from bao_kernels.errors import InputError
+from bao_kernels.forward.lpt import LPT
+from bao_kernels.mesh import Modes
+from bao_kernels.native.workspace import Workspace
+
+
+@pytest.fixture
+def draw_linear(spectrum, rng):
+    return lambda modes: modes.white_noise(rng) * np.sqrt(spectrum(modes.k) / modes.volume)
+
+
+@pytest.mark.parametrize("bias", ["lagrangian", "eulerian"])
+@pytest.mark.parametrize(
+    ("oversampling", "matter_error", "other_error"), [(3.0, 3e-4, 3e-4), (1.5, 0.01, 0.06)]
+)
+def test_operators_match_the_exact_model(
+    bias, oversampling, matter_error, other_error, draw_linear, test_data
+):
+    exact_operators = runpy.run_path(test_data.parent / "reference" / "exact_model.py")["operators"]
+    model = ForwardModel(500.0, 0.15, bias, oversampling)
+    delta = model.modes.to_grid(draw_linear(model.modes), 32)
+    fields, exact = model.operators(delta), exact_operators(delta, 500.0, 0.15, bias)
+    assert fields.keys() == exact.keys()
+    for name, field in fields.items():
+        allowed = matter_error if name == "delta" else other_error
+        assert np.std(field - exact[name]) < allowed * np.std(exact[name]), name
+
+
+def test_a_plane_wave_steepens_into_bessel_harmonics():
+    model, amplitude = ForwardModel(100.0, 0.3, oversampling=3, tolerance=1e-5), 0.4
+    angle = 2 * np.pi * np.arange(12) / 12
+    fields = model.operators(np.broadcast_to(amplitude * np.cos(angle)[:, None], (12, 12, 12)))
+    expected = sum(2 * jv(n, n * amplitude) * np.cos(n * angle) for n in range(1, 5))
+    np.testing.assert_allclose(fields["delta"][3, :, 5], expected, atol=2e-5)
+    np.testing.assert_allclose(fields["sigma2"], fields["tr_mm"], atol=1e-6)
+
+
+def test_crossed_waves_get_the_second_order_displacement():
+    modes = Modes(1.0, 4)
+    x, y, _ = lattice = np.indices((16, 16, 16)).reshape(3, -1) / 16
+    a, b = 2 * np.pi * x, 2 * np.pi * y
+    delta = modes.from_grid((0.3 * np.cos(a) + 0.2 * np.cos(b)).reshape(16, 16, 16))
+    particles, _ = LPT(modes, 16, 2, Workspace("double"))(delta)
+    expected = -(0.3 * np.sin(a) + 3 / 14 * 0.3 * 0.2 * np.sin(a) * np.cos(b)) / (2 * np.pi)
+    np.testing.assert_allclose((particles.positions - lattice)[0], expected, atol=1e-14)
+
+
+@pytest.mark.parametrize("bias", ["lagrangian", "eulerian", "linear"])
+@pytest.mark.parametrize("lpt_order", [1, 2])
+def test_pullback(bias, lpt_order, draw_linear, check_pullback):
+    model = ForwardModel(200.0, 0.2, bias, lpt_order=lpt_order, precision="double")
+    check_pullback(model, draw_linear(model.modes), step=1e-7)
+
+
+def test_single_precision_has_the_same_pullback(draw_linear):
+    single, double = (ForwardModel(300.0, 0.2, precision=p) for p in ("single", "double"))
+    delta = draw_linear(single.modes)
+    cot = np.array([draw_linear(single.modes) for _ in range(4)])
+    expected = double(delta)[1](cot)
+    assert np.linalg.norm(single(delta)[1](cot) - expected) < 1e-4 * np.linalg.norm(expected)
+
+
+def test_spline_assignments_converge_with_their_order(draw_linear):
+    exact = ForwardModel(300.0, 0.15, tolerance=1e-5)
+    delta = draw_linear(exact.modes)
+    errors = [
+        np.std(ForwardModel(300.0, 0.15, assignment=name)(delta)[0][0] - exact(delta)[0][0])
+        for name in ("ngp", "cic", "tsc", "pcs", "nufft")
+    ]
+    assert errors == sorted(errors, reverse=True)
+
+
+def test_a_pullback_refuses_to_run_on_reused_memory(draw_linear):
+    model = ForwardModel(200.0, 0.2)
+    operators, pullback = model(draw_linear(model.modes))
+    model(draw_linear(model.modes))
+    with pytest.raises(RuntimeError, match="reused"):
+        pullback(np.array(operators))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"bias": "local"},
+        {"lpt_order": 7},
+        {"oversampling": 0.5},
+        {"assignment": "sph"},
+        {"box": 1.0},
+    ],
+)
+def test_bad_settings_are_refused_at_once(settings):
+    with pytest.raises(InputError, match=next(iter(settings))):
+        ForwardModel(**{"box": 200.0, "cutoff": 0.2} | settings)

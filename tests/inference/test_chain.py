@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+
+from bao_kernels import ForwardModel
+from bao_kernels.cosmology import DilatedWiggles
+from bao_kernels.inference import FieldLevelChain, FieldLevelPosterior, InitialField, Priors
+from bao_kernels.inference.detection import wiggle_significance
+from bao_kernels.mocks import MOCK_A, make_mock
+from validation.samplers import (
+    TRUE_BETA,
+    chain_draws,
+    closed_form_draws,
+    compare,
+    linear_posterior,
+    mock_posterior,
+)
+
+
+@pytest.fixture(scope="module")
+def closed_form():
+    return closed_form_draws(linear_posterior())
+
+
+@pytest.mark.parametrize(
+    ("scheme", "marginalise_bias", "draws"),
+    [("joint", True, 400), ("joint", False, 400), ("paper", True, 1200)],
+)
+def test_the_linear_model_gives_its_closed_form(scheme, marginalise_bias, draws, closed_form):
+    posterior = linear_posterior(marginalise_bias=marginalise_bias)
+    table = compare(chain_draws(posterior, draws, scheme=scheme), closed_form)
+    assert table["beta"]["ess"] > 100
+    for name in "beta", "noise_power_at_cutoff":
+        assert abs(table[name]["mean"]["z"]) < 3
+        assert abs(table[name]["sd"]["z"]) < 3
+
+
+def test_the_full_model_recovers_beta():
+    draws = chain_draws(mock_posterior(ForwardModel(400.0, 0.15), MOCK_A.bias, 2000.0), 100, 1)
+    assert draws["beta"].std() < 0.02
+    assert abs(draws["beta"].mean() - TRUE_BETA) < 3 * draws["beta"].std()
+    assert draws["acceptance_rate"].mean() > 0.6
+    assert wiggle_significance(draws) > 4
+
+
+def test_true_phases_give_beta_sharply(spectrum):
+    model, template = ForwardModel(400.0, 0.15), DilatedWiggles(spectrum, 3.0)
+    mock = make_mock(model, template, beta=0.9, bias=MOCK_A.bias, noise_power=500.0, seed=0)
+    posterior = FieldLevelPosterior(model, model.modes.from_grid(mock.grid), template)
+    initial = InitialField(model.modes.from_grid(mock.initial), beta=0.9, fixed=True)
+    draws = chain_draws(posterior, 100, 1, initial=initial)
+    assert draws["beta"].std() < 0.01
+    for name, truth in ("beta", 0.9), ("noise_power", 500), ("b_sigma2", MOCK_A.bias["sigma2"]):
+        assert abs(draws[name].mean() - truth) < 3 * draws[name].std()
+    assert wiggle_significance(draws) > 4
+
+
+@pytest.mark.parametrize("true_amplitude", [1e-6, 2.0])
+def test_significance_follows_the_exact_likelihood_ratio(true_amplitude, spectrum):
+    model, template = ForwardModel(600.0, 0.2, "linear"), DilatedWiggles(spectrum, 2.0)
+    modes, truth = model.modes, DilatedWiggles(spectrum, true_amplitude)
+    mock = make_mock(model, truth, beta=1.0, bias={"delta": 1.5}, noise_power=4000.0, seed=0)
+    data = modes.from_grid(mock.grid)
+    priors = Priors(beta=(0.99, 1.01), shot_noise=3900.0, rescale=False)
+    draws = chain_draws(FieldLevelPosterior(model, data, template, priors), 150, 1)
+
+    def chi2(power):
+        total = (1.5**2 * power + 4000.0) / modes.volume
+        return 2 * np.sum(np.abs(data) ** 2 / total + np.log(total))
+
+    gain = chi2(template.smooth(modes.k)) - chi2(template.power(modes.k, 1.0))
+    assert wiggle_significance(draws) == pytest.approx(np.sqrt(max(gain, 0)), abs=0.7)
+
+
+@pytest.mark.parametrize("scheme", ["joint", "paper", "fixed"])
+def test_a_chain_restored_at_every_step_repeats_bit_for_bit(scheme, rng):
+    priors = Priors(shot_noise=1500.0)
+    posterior = mock_posterior(ForwardModel(150.0, 0.15), MOCK_A.bias, 2000.0, priors=priors)
+    options = {"scheme": scheme}
+    if scheme == "fixed":
+        options = {"initial": InitialField(posterior.data, fixed=True)}
+    steady, checkpoint = FieldLevelChain(posterior, seed=3, warmup=40, **options), None
+    for _ in range(44):
+        resumed = FieldLevelChain(posterior, seed=3, warmup=40, **options)
+        resumed.restore(checkpoint or resumed.checkpoint())
+        assert resumed.step() == steady.step()
+        checkpoint = resumed.checkpoint()
+    np.testing.assert_array_equal(resumed.moments()[2], steady.moments()[2])
+
+
+def test_a_catalogue_keeps_its_noise_above_the_floor():
+    priors = Priors(shot_noise=5000.0)
+    posterior = mock_posterior(ForwardModel(200.0, 0.15), MOCK_A.bias, 500.0, priors=priors)
+    draws = chain_draws(posterior, 30, 1, warmup=40)
+    for name in "noise_power", "noise_power_at_cutoff":
+        assert 4999.99 < draws[name].min() < draws[name].max() < 7500

@@ -1,0 +1,24 @@
+import os
+import subprocess
+import sys
+
+PROGRAM = """
+import numpy as np
+from bao_kernels.native.shells import dot
+print(dot(np.arange(4, dtype="{0}"), np.ones(4, "{0}")))
+"""
+
+
+def test_a_cold_cache_survives_a_race_and_a_truncated_one_is_rebuilt(tmp_path):
+    def run_together(*dtypes):
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+        commands = ([sys.executable, "-c", PROGRAM.format(dtype)] for dtype in dtypes)
+        started = [subprocess.Popen(c, env=environment, stdout=subprocess.PIPE) for c in commands]
+        return [float(process.communicate()[0]) for process in started]
+
+    assert run_together("f4", "f8") == [6, 6]
+    compiled = list(tmp_path.rglob("*.nbc"))
+    assert len(compiled) == 2
+    for path in compiled:
+        path.write_bytes(path.read_bytes()[:100])
+    assert run_together("f4") == [6]
