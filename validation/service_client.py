@@ -16,7 +16,7 @@ from service_common import BAOFIELD, serving, write_beyond2pt_job
 
 def main(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    job_file = write_beyond2pt_job(folder, cutoff=0.08, sampler="max_draws = 60")
+    job_file = write_beyond2pt_job(folder, cutoff=0.05, sampler="warmup = 40\nmax_draws = 40")
     with serving(folder / "service") as (url, token, _), Client(url, token) as client:
         job = client.submit(job_file, key="beyond2pt")
         job.wait()
