@@ -1,8 +1,6 @@
 """The usual fit of β to P(k): damped wiggles on a broad band that is marginalised.
 
-    P(k) - V/N = [P_smooth(k) (c_0 + c_1 k + ...) + a] [1 + w(k, β) exp(-k² Σ² / 2)]
-
-The cubic is the freedom that the field-level inference gives its linear spectrum.
+P(k) - V/N = [P_smooth(k) (c_0 + c_1 k + ...) + a] [1 + w(k, β) exp(-k² Σ² / 2)]
 """
 
 import numpy as np
@@ -13,12 +11,15 @@ from scipy.special import logsumexp, spherical_jn
 from bao_kernels.cosmology import LinearSpectrum, WiggleTemplate
 from bao_kernels.errors import InputError
 from bao_kernels.measure.bao_fit import BaoFit, beta_grid, gaussian_error
+from bao_kernels.measure.bins import Bins
 from bao_kernels.measure.power import PowerSpectrum
 
 _NODE_STRIDE = 8  # The likelihood is smooth in β, so it is splined between these points.
 _DAMPING_NODES = np.linspace(-4, 4, 25)  # In units of the prior's width.
 _REWEIGHTINGS = 6
 _SPARE_BINS = 3
+_WIGGLE_PERIOD = 0.06  # h/Mpc
+_MOST_TERMS = 8
 
 
 def fit_damped_wiggles(
@@ -27,7 +28,7 @@ def fit_damped_wiggles(
     *,
     damping: float,
     damping_sd: float = 2.0,
-    terms: int = 4,
+    terms: int | None = None,
     bounds: tuple[float, float] = (0.8, 1.2),
 ) -> BaoFit:
     """Return the posterior mean and standard deviation of β, for a flat prior within `bounds`.
@@ -38,8 +39,8 @@ def fit_damped_wiggles(
         All its bins are fitted, and the model is averaged over the modes of each.
     damping, damping_sd : float
         The Gaussian prior on Σ ≥ 0, in Mpc/h. See `expected_damping`. A width of 0 fixes Σ.
-    terms : int
-        The coefficients of the polynomial that multiplies the smooth linear spectrum.
+    terms : int, optional
+        The coefficients c of the polynomial. By default `default_terms`.
 
     Notes
     -----
@@ -47,6 +48,7 @@ def fit_damped_wiggles(
     With many modes this is χ² with the covariance 2 P² / modes, and with few it stays unbiased.
     The broad band is maximised over, which marginalises it under Jeffreys' prior.
     """
+    terms = default_terms(measured.bins) if terms is None else terms
     _check(measured, damping, damping_sd, terms)
     grid, k = beta_grid(bounds), measured.bins.shell_k
     nodes = np.linspace(*bounds, len(grid) // _NODE_STRIDE + 1)
@@ -88,6 +90,15 @@ def fit_damped_wiggles(
         model=model,
         smooth=coefficients[best] @ smooth_design,
     )
+
+
+def default_terms(bins: Bins) -> int:
+    """Return one term for each wiggle in the bins, since more would begin to absorb the wiggles.
+
+    Three is the least: with the constant, as many as field level has to rescale its spectrum.
+    """
+    wiggles = round(float(bins.k_hi[-1] - bins.k_lo[0]) / _WIGGLE_PERIOD)
+    return min(max(wiggles, 3), _MOST_TERMS)
 
 
 def expected_damping(
@@ -134,8 +145,8 @@ def require_bins(bins: int, terms: int) -> None:
 def _check(measured: PowerSpectrum, damping: float, damping_sd: float, terms: int) -> None:
     if not (0 <= damping < np.inf and 0 <= damping_sd < np.inf):
         raise InputError(f"The damping, {damping} ± {damping_sd}, must not be negative.")
-    if not 1 <= terms <= 8:
-        raise InputError(f"The broad band must have 1 to 8 terms, not {terms}.")
+    if not 1 <= terms <= _MOST_TERMS:
+        raise InputError(f"The broad band must have 1 to {_MOST_TERMS} terms, not {terms}.")
     require_bins(len(measured.power), terms)
     if not (np.isfinite(measured.total) & (measured.total > 0)).all():
         raise InputError("The power, with its shot noise, must be positive in every bin.")

@@ -1,6 +1,5 @@
 """Write a job's figures and GetDist chains to its `report` folder, each with its provenance."""
 
-import hashlib
 import io
 import json
 import uuid
@@ -18,6 +17,7 @@ from bao_service.report.chains import getdist_files
 from bao_service.report.style import GREY
 from bao_service.store.folder import JobFolder
 from bao_service.store.formats import encode_json
+from bao_service.store.provenance import checksum
 from bao_service.store.publisher import read_posterior
 
 _DOTS_PER_INCH = 130
@@ -33,8 +33,7 @@ def write_report(folder: JobFolder, true_field: Path | None = None) -> list[Path
     record, truth = provenance(folder), None
     if true_field:
         truth = read_grid(true_field).delta
-        with true_field.open("rb") as file:
-            record["inputs"]["true_field"] = hashlib.file_digest(file, "sha256").hexdigest()
+        record["inputs"]["true_field"] = checksum(true_field)
     one_line = json.dumps(record)
     files: dict[str, bytes] = {}
     for name, figure in hooks.figures(folder, truth).items():

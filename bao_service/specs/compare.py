@@ -34,8 +34,8 @@ class Fit(Section):
     """Where the bins start, in h/Mpc."""
     bin_width: float = Field(default=0.005, ge=0.0005, le=0.02)
     """The width of the bins in h/Mpc, rounded so that they end at the cutoff."""
-    terms: int = Field(default=4, ge=1, le=8)
-    """Damped: the coefficients of the polynomial that multiplies the smooth linear spectrum."""
+    terms: int | None = Field(default=None, ge=1, le=8)
+    """Damped: the terms of the broad band's polynomial. By default one a wiggle, at least 3."""
     damping_before: float | None = Field(default=None, ge=0, le=30)
     """Damped: the centre of the prior on Σ in Mpc/h. By default from linear theory."""
     damping_after: float | None = Field(default=None, ge=0, le=30)

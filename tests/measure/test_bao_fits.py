@@ -144,7 +144,7 @@ def test_large_scale_bias(spectrum, rng):
 
 def test_bad_input_is_refused(template):
     power, few = mean_power(template, 1), Bins(BOX, fit_edges(0.05))
-    with pytest.raises(InputError, match="at least 9 bins"):
+    with pytest.raises(InputError, match="at least 8 bins"):
         fit_damped_wiggles(measurement(power[:6], bins=few), template, damping=5)
     with pytest.raises(InputError, match="positive in every bin"):
         fit_damped_wiggles(measurement(power * np.nan), template, damping=5)

@@ -111,7 +111,7 @@ def test_monte_carlo_errors_of_a_ratio_add_in_quadrature():
         ({"model": {"cutoff": 0.18}}, "wiggle_amplitude must equal"),
         ({"mock": MOCK | {"cutoff": 0.1}}, "the mock ends at"),
         ({"priors": {"beta": [0.9, 1.0]}}, "outside priors.beta"),
-        ({"fit": {"k_min": 0.16}}, "at least 9 bins"),
+        ({"fit": {"k_min": 0.16}}, "at least 8 bins"),
         ({"reconstruction": {"mesh": 16}}, "Nyquist"),
         ({"field_level": "catalog", "sampler": {"warmup": 1}}, "warmup"),
     ],

@@ -21,6 +21,7 @@ from bao_kernels.measure import (
     fit_mock_templates,
     large_scale_bias,
 )
+from bao_kernels.measure.damped_fit import default_terms
 from bao_kernels.measure.standard import BIAS_K_MAX
 from bao_service.jobs.compare.parts import data_of, run_mock
 from bao_service.jobs.compare.plan import known_bias, reconstruction_settings
@@ -70,6 +71,7 @@ def run_fits(job: Job, spec: CompareSpec) -> Fits:
             "damping_after": expected_damping(spectrum, analysis.recipe.smoothing, noise_power),
         }
         chosen |= expected | spec.fit.model_dump(include=set(expected), exclude_none=True)
+        chosen["terms"] = spec.fit.terms or default_terms(measured[0].bins)
         fitted = [
             _fit_damped(spec, spectrum, power, chosen[key])
             for power, key in zip(measured, expected, strict=True)

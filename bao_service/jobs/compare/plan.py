@@ -43,7 +43,7 @@ def prepare(spec: CompareSpec, runtime: Runtime) -> Arrays:
     """Put every part through its checks, and keep the spectrum and the sizes of the parts."""
     from bao_kernels.cosmology import LinearSpectrum
     from bao_kernels.measure import Bins, fit_edges
-    from bao_kernels.measure.damped_fit import require_bins
+    from bao_kernels.measure.damped_fit import default_terms, require_bins
     from bao_service.jobs.spectrum import fiducial_spectrum, template_of
 
     if spec.mock:
@@ -53,8 +53,8 @@ def prepare(spec: CompareSpec, runtime: Runtime) -> Arrays:
         parts = {"reconstruction": reconstruction.prepare(_reconstruction_spec(spec), runtime)}
         spectrum = fiducial_spectrum(spec.cosmology, spec.source.redshift, runtime.observer)
     template_of(spectrum, spec.model.wiggles, spec.model.wiggle_amplitude)  # It can refuse.
-    edges = fit_edges(spec.model.cutoff, spec.fit.k_min, spec.fit.bin_width)
-    require_bins(len(Bins(spec.source.box, edges)), spec.fit.terms)
+    bins = Bins(spec.source.box, fit_edges(spec.model.cutoff, spec.fit.k_min, spec.fit.bin_width))
+    require_bins(len(bins), spec.fit.terms or default_terms(bins))
     if spec.field_level != "none":
         parts["field_level"] = _prepare_field_level(spec, spectrum, runtime)
     sizes = {f"{part}/{key}": x for part, arrays in parts.items() for key, x in arrays.items()}
