@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.signal import fftconvolve
+from scipy import fft
 from scipy.special import roots_legendre
 
 # A mode this close below an edge, as a fraction, lies on it: tables round their edges.
@@ -57,6 +57,6 @@ class Shells:
 def _lattice_counts(radius: int) -> np.ndarray:
     """Return how many integer vectors have each squared length up to radius²."""
     size = radius**2 + 1
-    line = np.bincount(np.arange(-radius, radius + 1) ** 2).astype(float)
-    plane = np.rint(fftconvolve(line, line)[:size])
-    return np.rint(fftconvolve(plane, line)[:size])
+    padded = fft.next_fast_len(3 * size, real=True)
+    line = fft.rfft(np.bincount(np.arange(-radius, radius + 1) ** 2), padded)
+    return np.rint(fft.irfft(line**3, padded)[:size])

@@ -55,7 +55,7 @@ def read_measured_power(
             roles = {"k": names[0], **{f"power {name}": name for name in names[1:]}}
         else:
             roles = _roles(table.dtype, columns, path.name)
-        read = table.read(list(roles.values()))
+        read = table.read(list(set(roles.values())))
     if any(_K_WITHOUT_H.search(line) for line in table.preamble):
         raise InputError(f"{path.name} gives k in 1/Mpc. Divide k by h and multiply P by h³.")
     values = {role: read[name] for role, name in roles.items()}
