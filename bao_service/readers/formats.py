@@ -132,6 +132,10 @@ def _hdf5_arrays(path: Path, open_files: ExitStack) -> list[Stored]:
                 f"The HDF5 dataset {dataset.name} keeps its values in other files, which are not"
                 " followed. Copy the values into one file."
             )
+        offset, dtype = dataset.id.get_offset(), dataset.dtype
+        if offset and not dtype.hasobject and dataset.id.get_type() == h5py.h5t.py_create(dtype):
+            # Plain bytes, which several threads can copy at once. HDF5 itself serves only one.
+            return np.asarray(np.memmap(path, dtype, "r", offset, dataset.shape))
         if fields and len(fields) < len(dataset.dtype.names):
             return dataset.fields(fields)
         return dataset

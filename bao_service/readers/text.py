@@ -147,7 +147,7 @@ class TextTable:
             decimal=self._dialect.decimal,
             names=range(self._width),
             comment="#",
-            skipinitialspace=True,
+            skipinitialspace=b" " in lines,  # It slows the parser by a third.
             keep_default_na=False,  # A row of "nan" is a fault; a row of empty fields is not.
             na_values=[""],
             encoding_errors="replace",
