@@ -27,7 +27,7 @@ JOB = """kind = "field_level"
 data = {{grid = "mock/grid.npy", box = {box}, redshift = 0.0}}
 cosmology = {{Omega_m = 0.3, preset = "paper"}}
 model = {{cutoff = {cutoff}}}
-sampler = {{chains = 1, warmup = 20, max_draws = {draws}, target_ess = 1e6}}
+sampler = {{chains = 1, warmup = 40, max_draws = {draws}, target_ess = 1e6}}
 """
 
 

@@ -31,8 +31,8 @@ class ChainProgress:
         """Take the (chain, draw) values of the parameters that decide, and their summaries."""
         self._pooled = _shown(summaries)
         if ess := min((summary["ess"] or 0 for summary in summaries.values()), default=0):
-            length = next(iter(draws.values())).shape[1]
-            self._expected_draws = math.ceil(length * self._target_ess / ess)
+            chains, length = next(iter(draws.values())).shape
+            self._expected_draws = math.ceil(length * self._target_ess / min(ess, chains * length))
         if final or self._separating.due:
             with self._separating.doing():
                 self._separate = [

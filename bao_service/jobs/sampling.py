@@ -181,7 +181,9 @@ class _Coordinator:
             rule, draws = self._plan.rule, Samples(self._trace, self._rounds.warmup).parameters()
             deciding = {name: draws[name] for name in rule.parameters}
             summaries = summarise_all(deciding)
-            stops = rule.met(summaries) or self._examined == self._rounds.last
+            # An antithetic sampler's ESS can exceed its draws, on which the error bar still rests.
+            enough = all(values.size >= rule.target_ess for values in deciding.values())
+            stops = (enough and rule.met(summaries)) or self._examined == self._rounds.last
             self._progress.update(deciding, summaries, final=stops)
             if stops:
                 return True

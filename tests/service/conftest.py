@@ -95,7 +95,10 @@ class Toy:
             fields.append([chain.field for chain in chains])
             if draws > 0 and draws % spec.round_draws == 0:
                 summary = summarise(np.transpose(betas[warmup:]))
-                if summary.ess >= spec.target_ess and summary.r_hat < 1.05:
+                if (
+                    min(summary.ess, draws * spec.chains) >= spec.target_ess
+                    and summary.r_hat < 1.05
+                ):
                     break
         return np.transpose(betas), np.swapaxes(fields[warmup:], 0, 1)
 

@@ -7,7 +7,7 @@ import pytest
 from bao_kernels.errors import BaofieldError, InputError, NoiseCollapseError
 from bao_service.executors.local import LocalExecutor
 from bao_service.jobs import sampling
-from bao_service.jobs.convergence import StoppingRule
+from bao_service.jobs.convergence import StoppingRule, summarise_all
 from bao_service.jobs.job import Runtime
 from bao_service.jobs.lifecycle import prepare_job, run_job
 from bao_service.jobs.pool import Layout
@@ -56,6 +56,15 @@ def test_long_chains_span_blocks_and_keep_few_checkpoints(toy):
 
     toy.assert_as_uninterrupted(**settings)
     assert len(ChainFolder(toy.folder, 0).checkpoints()) <= 6
+
+
+def test_antithetic_chains_make_at_least_as_many_draws_as_the_target_ess(toy):
+    toy.run(correlation=-0.4, target_ess=200)
+    beta = toy.tree()["posterior/beta"].values
+
+    earlier = summarise_all({"beta": beta[:, :-10]})
+    assert StoppingRule(("beta",), 200).met(earlier)
+    assert beta.size == 200
 
 
 def test_a_finished_job_is_not_run_again(toy):

@@ -30,6 +30,7 @@ class ToySpec(JobSpec):
     centre: InputFile
     chains: int = 2
     round_draws: int = 10
+    correlation: float = 0.5
     target_ess: float = Field(60, json_schema_extra=EXTENDABLE)
     max_draws: int = Field(500, json_schema_extra=EXTENDABLE)
     snapshot_every: int | None = None
@@ -63,7 +64,7 @@ class ToyChain:
         if self.iteration == self.spec.crash_at:
             raise RuntimeError("a bug")
         rng = np.random.default_rng([self.spec.seed, self.index, self.iteration])
-        self.field = 0.5 * self.field + rng.standard_normal(self.field.shape)
+        self.field = self.spec.correlation * self.field + rng.standard_normal(self.field.shape)
         if self.iteration > WARMUP:
             self.sums += [self.field, self.field**2]
         beta = self.centre + self.field[0, 0, 0]
