@@ -36,7 +36,8 @@ def fast_size(at_least: float) -> int:
     size = max(SMALLEST_GRID, 2 * int(np.ceil(at_least / 2 - 1e-9)))
     while (2**30 * 3**3 * 5**2 * 7) % size:
         size += 2
-    return size
+    rounder = -(-size // 16) * 16  # Estimated plans for these are two to three times as quick.
+    return rounder if rounder < 1.07 * size and (2**30 * 3**2 * 5) % rounder == 0 else size
 
 
 class _Pass(NamedTuple):
@@ -102,7 +103,7 @@ class Transform:
         """Evaluate the fields from `packed` (sources, modes), and hand each slab to `read`."""
         packed = np.ascontiguousarray(packed, self._workspace.complex)
         scalars = packed.reshape(self._sources, self._mode_count).view(self._workspace.real)
-        mixed, twiddles = self._mixed(), self._twiddles[0] * self._workspace.real.type(scale)
+        mixed, pairings = self._mixed(), self._pairings[0] * self._workspace.real.type(scale)
 
         def along_x(own: _Buffers, first: int, count: int) -> None:
             passes.move_x_lines(
@@ -112,14 +113,15 @@ class Transform:
             passes.turn_x_lines(own.spatial, first, count, mixed, True)
 
         def along_y_and_z(own: _Buffers, first: int, count: int) -> None:
-            shape = len(self._fields), self._planes, count
+            slab, shape = self._slab(own, count), (len(self._fields), count)
             passes.move_y_lines(
                 mixed, self._branches, self._powers, first, count, own.spectral, True
             )
             own.y.to_real.execute()
-            passes.y_to_z_lines(own.spatial, twiddles, *shape, own.strip, own.spectral)
+            passes.turn_y_lines(own.spatial, pairings, *shape, own.strip, own.spectral, True)
             own.z.to_real.execute()
-            read(first, self._slab(own, count))
+            passes.move_z_lines(own.spatial, slab, True)
+            read(first, slab)
 
         self._sweep(self._planes, self._z_block, along_x)
         self._sweep(self.size, self._x_block, along_y_and_z)
@@ -131,14 +133,15 @@ class Transform:
         """
         packed = np.empty((self._sources, self._mode_count), self._workspace.complex)
         scalars = packed.view(self._workspace.real)
-        mixed, twiddles = self._mixed(), self._twiddles[1] * self._workspace.real.type(scale)
+        mixed, pairings = self._mixed(), self._pairings[1] * self._workspace.real.type(scale)
         mixed[..., 2 * (2 * self._planes - 1) :] = 0  # Stale padding could hold slow denormals.
 
         def along_z_and_y(own: _Buffers, first: int, count: int) -> None:
-            shape = len(self._fields), self._planes, count
-            fill(first, self._slab(own, count))
+            slab, shape = self._slab(own, count), (len(self._fields), count)
+            fill(first, slab)
+            passes.move_z_lines(own.spatial, slab, False)
             own.z.to_modes.execute()
-            passes.z_to_y_lines(own.spatial, twiddles, *shape, own.strip, own.spectral)
+            passes.turn_y_lines(own.spatial, pairings, *shape, own.strip, own.spectral, False)
             own.y.to_modes.execute()
             passes.move_y_lines(
                 mixed, self._branches, self._powers, first, count, own.spectral, False
@@ -170,28 +173,25 @@ class Transform:
 
     def _slab(self, own: _Buffers, count: int) -> np.ndarray:
         shape = count, len(self._fields), self.size**2
-        return own.spatial[: count * shape[1] * shape[2]].reshape(shape)
+        return own.spectral[: count * shape[1] * shape[2]].reshape(shape)
 
     def _mixed(self) -> np.ndarray:
         shape = self.size, len(self._stems), self._planes, 2 * self._runs.shape[1]
         return self._workspace.scratch(int(np.prod(shape))).reshape(shape)
 
     @cached_property
-    def _twiddles(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the butterfly factors of each field and n_z, towards real space and back."""
-        half = self.size // 2
-        n = np.arange(half)
-        turn, mirror = np.exp(2j * np.pi * n / self.size), -n % half
-        derivative = np.array(
-            [1j ** sum(field[1:]) * n**field.z * (n < self._planes) for field in self._fields]
-        )
-        direct, conjugate = derivative * (1 + 1j * turn), derivative.conj() * (1 + 1j / turn)
-
-        def interleave(*factors: np.ndarray) -> np.ndarray:
-            table = np.stack(factors, axis=-1).astype(self._workspace.complex)
-            return table.ravel().view(self._workspace.real)
-
-        return interleave(direct, conjugate[:, mirror]), interleave(direct.conj(), conjugate)
+    def _pairings(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the real matrices of `turn_y_lines`, towards real space and back."""
+        n_z = np.arange(self._planes)
+        derivative = np.array([1j ** sum(field[1:]) * n_z**field.z for field in self._fields])
+        # Columns are the real and imaginary parts of the lower line, then of the upper one.
+        lower = derivative[..., None] * [1, 1j, 0, 0]
+        upper = derivative[..., None] * [0, 0, 1, 1j]
+        direct, mirror = lower + 1j * upper, lower.conj() + 1j * upper.conj()
+        direct[:, 0], mirror[:, 0] = direct[:, 0] + mirror[:, 0], 0
+        matrices = np.stack([direct.real, direct.imag, mirror.real, mirror.imag], axis=-2)
+        matrices = matrices.astype(self._workspace.real)
+        return matrices.reshape(-1, 4), matrices.swapaxes(-1, -2).reshape(-1, 4)
 
     @cached_property
     def _buffers(self) -> list[_Buffers]:
@@ -199,7 +199,7 @@ class Transform:
         shapes = [
             (self._z_block * len(self._stems) * self._runs.shape[1], size),
             (slab_fields * self._planes, size),
-            (slab_fields * size, size // 2),
+            (slab_fields * size // 2, size),
         ]
         return [self._plan(shapes) for _ in range(self._workspace.threads)]
 
@@ -219,5 +219,5 @@ class Transform:
                 pyfftw.FFTW(values, modes, direction="FFTW_FORWARD", flags=flags),
             )
 
-        strip = self._workspace.empty(self.size**2)
+        strip = self._workspace.empty((self.size, self.size))
         return _Buffers(spectral, spatial, strip, *(both_ways(*shape) for shape in shapes))

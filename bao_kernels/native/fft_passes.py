@@ -6,16 +6,26 @@ applied on the way. Arrays are flat, with complex numbers interleaved. With h th
 
     packed modes -> (n_z, n_y, n_x) -FFT-> mixed (x, n_z, n_y) -FFT-> (x, y, n_z) -FFT-> (x, y, z)
 
-and only lines with |n_y|, n_z <= h exist. The last pass has half the length: it yields even z as
-real parts and odd z as imaginary parts. Each kernel's adjoint stands below it.
+and only lines with |n_y|, n_z <= h exist. The last pass does two real lines at once, as the real and
+imaginary parts of a complex one. Each kernel also applies its own adjoint.
 """
 
 import numpy as np
 
 from bao_kernels.native.compile import helper, kernel
-from bao_kernels.native.simd import TILE, load, pairs, store, swap_pairs, transpose_tile
+from bao_kernels.native.simd import (
+    TILE,
+    every,
+    interleave,
+    load,
+    pairs,
+    store,
+    swap_pairs,
+    transpose_tile,
+)
 
 _LANES = 2 * TILE
+_BOTH = 2 * _LANES
 Array = np.ndarray
 
 
@@ -170,55 +180,62 @@ def move_y_lines(
 
 
 @helper
-def _butterfly(
-    source: Array, start: int, mirror: int, factors: Array, factor: int, target: Array,
-    target_start: int, length: int,
+def _blend(
+    source: Array, first: int, second: int, matrices: Array, row: int, target: Array, start: int,
+    length: int,
 ) -> None:  # fmt: skip
-    """Set a line to p a + q conj(b), for lines a and b and the complex numbers (p, q)."""
-    p_real, p_imag = factors[factor], factors[factor + 1]
-    q_real, q_imag = factors[factor + 2], factors[factor + 3]
-    p_cross, q_direct = pairs(-p_imag, p_imag, _LANES), pairs(q_real, -q_real, _LANES)
+    """Write one line: two rows of a real 4 x 4 matrix, applied to two lines of complex numbers."""
+    real, imag = matrices[row], matrices[row + 1]
+    a_same, a_crossed = pairs(real[0], imag[1], _LANES), pairs(real[1], imag[0], _LANES)
+    b_same, b_crossed = pairs(real[2], imag[3], _LANES), pairs(real[3], imag[2], _LANES)
     for next_i in range(0, length, _LANES):
         i = min(next_i, length - _LANES)
-        a, b = load(source, start + i, _LANES), load(source, mirror + i, _LANES)
-        value = a * p_real + b * q_direct + swap_pairs(a) * p_cross + swap_pairs(b) * q_imag
-        store(target, target_start + i, value)
+        a, b = load(source, first + i, _LANES), load(source, second + i, _LANES)
+        value = a * a_same + swap_pairs(a) * a_crossed + b * b_same + swap_pairs(b) * b_crossed
+        store(target, start + i, value)
 
 
 @kernel
-def y_to_z_lines(
-    y_lines: Array, twiddles: Array, fields: int, planes: int, count: int, strip: Array,
-    z_lines: Array,
+def turn_y_lines(
+    y_lines: Array, matrices: Array, fields: int, count: int, strip: Array, z_lines: Array,
+    to_z_lines: bool,
 ) -> None:  # fmt: skip
-    """Combine n_z with its mirror for the half-length pass, and transpose to (y, n_z)."""
-    half = len(twiddles) // (4 * fields)
-    size, length = 2 * half, 4 * half
+    """Pair each y with y + n / 2, complete the negative n_z, and transpose to (y, n_z); or back.
+
+    For each field and n_z, four rows of `matrices` map the pair to the values at n_z and -n_z.
+    """
+    size, planes = len(strip), len(matrices) // (4 * fields)
+    if to_z_lines:
+        _clear(strip.reshape(-1), planes * size, (size - 2 * planes + 1) * size)
     for item in range(count * fields):
-        start, factors = item * planes * length, item % fields * 4 * half
-        for next_row in range(0, half, TILE):
-            first = min(next_row, half - TILE)
-            for row in range(first, first + TILE):
-                # Absent lines have zero factors, so any line can stand in for them.
-                line, mirror = min(row, planes - 1), min(half - row if row else 0, planes - 1)
-                _butterfly(
-                    y_lines, start + line * length, start + mirror * length,
-                    twiddles, factors + 4 * row, strip, (row - first) * length, length,
-                )  # fmt: skip
-            _transpose(strip, 0, length, z_lines, item * size * size + 2 * first, size, TILE, size)
+        if not to_z_lines:
+            _transpose(z_lines, item * size * size, 2 * size, strip, 0, size, size // 2, size)
+        for n_z in range(planes):
+            row = 4 * (item % fields * planes + n_z)
+            line = (item * planes + n_z) * 2 * size
+            direct, mirror = n_z * size, (size - n_z if n_z else 0) * size
+            if to_z_lines:  # The mirror goes first: at n_z = 0 it is empty, and is overwritten.
+                _blend(y_lines, line, line + size, matrices, row + 2, strip, mirror, size)
+                _blend(y_lines, line, line + size, matrices, row, strip, direct, size)
+            else:
+                _blend(strip, direct, mirror, matrices, row, y_lines, line, size)
+                _blend(strip, direct, mirror, matrices, row + 2, y_lines, line + size, size)
+        if to_z_lines:
+            _transpose(strip, 0, size, z_lines, item * size * size, 2 * size, size, size // 2)
 
 
 @kernel
-def z_to_y_lines(
-    y_lines: Array, twiddles: Array, fields: int, planes: int, count: int, strip: Array,
-    z_lines: Array,
-) -> None:  # fmt: skip
-    half = len(twiddles) // (4 * fields)
-    size, length = 2 * half, 4 * half
-    for item in range(count * fields):
-        factors = item % fields * 4 * half
-        _transpose(z_lines, item * size * size, size, strip, 0, length, size, half)
-        for row in range(planes):
-            _butterfly(
-                strip, row * length, (half - row if row else 0) * length,
-                twiddles, factors + 4 * row, y_lines, (item * planes + row) * length, length,
-            )  # fmt: skip
+def move_z_lines(z_lines: Array, slab: Array, to_slab: bool) -> None:
+    """Copy real parts to the lower half of each plane and imaginary parts to the upper; or back."""
+    half = slab.shape[2] // 2
+    for item in range(slab.shape[0] * slab.shape[1]):
+        start = 2 * item * half
+        for next_i in range(0, half, _LANES):
+            i = min(next_i, half - _LANES)
+            if to_slab:
+                both = load(z_lines, start + 2 * i, _BOTH)
+                store(slab, start + i, every(both, 2))
+                store(slab, start + half + i, every(swap_pairs(both), 2))
+            else:
+                lower, upper = load(slab, start + i, _LANES), load(slab, start + half + i, _LANES)
+                store(z_lines, start + 2 * i, interleave(lower, upper))

@@ -17,6 +17,7 @@ from bao_kernels.native.workspace import Workspace
 Array = np.ndarray
 _BATCH = 128
 _LANES = 16
+_BAND_BYTES = 40_000
 _STRIDE = 8  # Neighbours write overlapping rows, which stalls the CPU, so they take turns.
 
 
@@ -59,13 +60,13 @@ def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, An
     @kernel
     def spread(
         positions: Array, weights: Array, shift: Any, window: Array, rows: Array, planes: Array,
-        reaches: Array, grid: Array,
+        reaches: Array, grid: Array, batches: Array, ahead: int,
     ) -> None:  # fmt: skip
         size, row_length = len(reaches), grid.shape[2]
         cells = np.empty((3, _BATCH), np.int32)
         offsets = np.zeros((3, _BATCH), grid.dtype)
         table = np.empty(2 * width * _BATCH, grid.dtype)
-        for first in range(0, positions.shape[1], _BATCH):
+        for first in batches:
             count = min(_BATCH, positions.shape[1] - first)
             _locate(positions, 0, first, count, shift, size, cells, offsets)
             wanted = False
@@ -93,7 +94,7 @@ def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, An
                     strength = strength * along_z
                     corner = cells[1, q] * row_length + cells[2, q] * channels
                     prefetch(
-                        grid, planes[x + q % np.uintp(width)] + corner + (width + 1) * row_length
+                        grid, planes[x] + corner + ahead + np.intp(q % np.uintp(width)) * row_length
                     )
                     for i in range(width):
                         row = strength * table[np.uintp(i * _BATCH + p)]
@@ -106,7 +107,7 @@ def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, An
     @kernel
     def gather(
         positions: Array, weights: Array, shift: Any, window: Array, rows: Array, planes: Array,
-        grid: Array, start: int, stop: int, values: Array, slopes: Array | None,
+        grid: Array, batches: Array, ahead: int, values: Array, slopes: Array | None,
     ) -> None:  # fmt: skip
         size, row_length = len(planes) - width + 1, grid.shape[2]
         cells = np.empty((3, _BATCH), np.int32)
@@ -114,8 +115,8 @@ def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, An
         table = np.empty(4 * width * _BATCH, grid.dtype)
         sums = np.zeros((4 * _BATCH + 1) * channels, grid.dtype)  # The value, then three slopes.
         split = np.empty((channels, 4 * _BATCH), grid.dtype)
-        for first in range(start, stop, _BATCH):
-            count = min(_BATCH, stop - first)
+        for first in batches:
+            count = min(_BATCH, positions.shape[1] - first)
             for axis in range(3):
                 _locate(positions, axis, first, count, shift, size, cells, offsets)
             _tabulate(window, terms, width, offsets, table, 0)
@@ -124,7 +125,9 @@ def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, An
             for q in range(np.uintp(count)):
                 p, x = np.intp(q), np.uint32(cells[0, q])
                 corner = cells[1, q] * row_length + cells[2, q] * channels
-                prefetch(grid, planes[x + q % np.uintp(width)] + corner + (width + 1) * row_length)
+                prefetch(
+                    grid, planes[x] + corner + ahead + np.intp(q % np.uintp(width)) * row_length
+                )
                 value = slope_x = slope_y = zeros(grid, lanes)
                 for i in range(width):
                     at = planes[np.uintp(x + i)] + corner
@@ -247,7 +250,7 @@ class ParticleGrid:
 
     def spread(self, positions: Array, weights: Array, shift: float = 0.0) -> None:
         """Replace the fields by the weights (weighted, N) at positions (3, N) + `shift` cells."""
-        grid = self._grid
+        grid, stencil, route = self._grid, self._stencil(shift), self._route(positions.shape[1])
 
         def spread_on_own_planes(thread: int, own: range) -> None:
             # Each thread sees every particle, and sends what falls elsewhere to a spare plane.
@@ -257,7 +260,7 @@ class ParticleGrid:
             owned = (own.start <= self._planes) & (self._planes < own.stop)
             reaches = np.convolve(owned, np.ones(self._width), "valid") > 0
             planes = np.where(owned, self._planes, spare) * grid[0].size
-            self._spread(positions, weights, *self._stencil(shift), planes, reaches, grid)
+            self._spread(positions, weights, *stencil, planes, reaches, grid, *route)
 
         self._workspace.share(self.size, spread_on_own_planes)
 
@@ -269,11 +272,13 @@ class ParticleGrid:
 
         `slopes` (3, N), if given, receives the gradient of the sum of fields times weights.
         """
-        grid = self._grid
+        grid, (batches, ahead) = self._grid, self._route(positions.shape[1])
         arguments = positions, weights, *self._stencil(shift), self._planes * grid[0].size, grid
         self._workspace.share(
-            positions.shape[1],
-            lambda _, part: self._gather(*arguments, part.start, part.stop, values, slopes),
+            len(batches),
+            lambda _, own: self._gather(
+                *arguments, batches[own.start : own.stop], ahead, values, slopes
+            ),
         )
 
     def drainer(self) -> Callable[[int, Array], None]:
@@ -285,6 +290,17 @@ class ParticleGrid:
         """Return a visitor that copies slabs into the grid, ready for `gather`."""
         grid = self._grid
         return lambda first, slab: self._fill(grid, self.size, first, slab)
+
+    def _route(self, count: int) -> tuple[Array, int]:
+        """Return each batch's first particle in visiting order, and how far ahead to prefetch."""
+        batches = np.arange(0, count, _BATCH)
+        if count != self.size**3:
+            return batches, 0
+        # Presumably a lattice. Sweeping a band of y through all x keeps its planes in the cache.
+        grid = self._grid
+        rows = max(_BAND_BYTES // grid[0, 0].nbytes, 8)
+        band = (batches // self.size % self.size // rows).astype(np.int16)
+        return batches[np.argsort(band, kind="stable")], (self._width + 1) * grid[0].size
 
     def _stencil(self, shift: float) -> tuple[Any, Array, Array]:
         to_first_node = (shift + 1 - self._width / 2) / self.size

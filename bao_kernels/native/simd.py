@@ -145,6 +145,17 @@ def swap_pairs(_: Any, vector: Any) -> Any:
 
 
 @_intrinsic
+def interleave(_: Any, even: Any, odd: Any) -> Any:
+    """Return (even[0], odd[0], even[1], odd[1], ...)."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        mask = [i // 2 + i % 2 * even.lanes for i in range(2 * even.lanes)]
+        return _shuffle(builder, args[0], args[1], mask)
+
+    return Vector(even.dtype, 2 * even.lanes)(even, odd), emit
+
+
+@_intrinsic
 def pairs(_: Any, even: Any, odd: Any, lanes: Any) -> Any:
     """Return (even, odd, even, odd, ...)."""
     vector = Vector(even, lanes.literal_value)
