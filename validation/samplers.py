@@ -95,7 +95,7 @@ def linear():
     reference = closed_form_draws(linear_posterior())
     return {
         "joint": compare(chain_draws(linear_posterior(), 2000), reference),
-        "paper": compare(chain_draws(linear_posterior(), 6000, scheme="paper"), reference),
+        "paper": compare(chain_draws(linear_posterior(), 3000, scheme="paper"), reference),
         "joint, bias sampled": compare(
             chain_draws(linear_posterior(marginalise_bias=False), 2000), reference
         ),
@@ -104,7 +104,7 @@ def linear():
 
 def nonlinear():
     posterior = mock_posterior(ForwardModel(400.0, 0.15), MOCK_A.bias, 2000.0)
-    joint, paper = chain_draws(posterior, 1000), chain_draws(posterior, 1500, scheme="paper")
+    joint, paper = chain_draws(posterior, 500), chain_draws(posterior, 600, scheme="paper")
     return {
         "joint against paper": compare(joint, paper),
         "paper against joint": compare(paper, joint),

@@ -12,7 +12,7 @@ from bao_kernels.inference import warmup as schedule
 from bao_kernels.inference.checks import NoiseMonitor, wiggle_stats
 from bao_kernels.inference.coordinates import Coordinates, Extra, Geometry
 from bao_kernels.inference.posterior import FieldLevelPosterior, Point
-from bao_kernels.inference.start import InitialField, starting_point
+from bao_kernels.inference.start import InitialField, phases_of, starting_point
 from bao_kernels.inference.tuning import field_geometry, joint_geometry, measure_precision
 from bao_kernels.inference.warmup import BLOCK, SETTLED, LaggedMean, newton_step
 from bao_kernels.sampling.adaptation import Moments, StepSize
@@ -23,6 +23,7 @@ from bao_kernels.sampling.hmc import State, Target, Transition, hmc_step
 # so that no mode keeps returning to where it was.
 _LENGTHS, _WARMUP_LENGTHS = (2.4, 4.0), (1.6, 2.8)
 _MOST_STEPS = 60
+_LONGEST_STEP = 0.9  # Stays stable where the curvature is ten times that met in warm-up.
 _STREAM = 1  # Seeds are padded with zeros, so without it a chain could repeat a mock's numbers.
 _ENERGY_ERROR = 0.25  # Typical size; the acceptance rate is then near 0.85.
 
@@ -67,6 +68,8 @@ class FieldLevelChain:
             raise InputError(f"The scheme must be 'joint' or 'paper', not {scheme!r}.")
         if warmup is not None and warmup < schedule.SHORTEST:
             raise InputError(f"warmup must be at least {schedule.SHORTEST}, not {warmup}.")
+        if initial is not None:
+            phases_of(posterior, initial)  # Refuses a wrong field before any work.
         self._posterior, self._seed, self._index = posterior, seed, index
         self._scheme = scheme
         self._start = partial(
@@ -187,7 +190,8 @@ class FieldLevelChain:
         else:
             extra, transition = self._exact_step(rng, _WARMUP_LENGTHS)
             wanted, memory = _ENERGY_ERROR, BLOCK if left >= 2 * BLOCK else self.warmup
-        self._step_size = self._step_size.adapted(transition.energy_error, wanted, memory)
+        step_size = self._step_size.adapted(transition.energy_error, wanted, memory)
+        self._step_size = step_size._replace(value=min(step_size.value, _LONGEST_STEP))
         wanted_later = left > 2 * BLOCK
         self._centre = (
             self._centre.including(self._point.delta, iteration) if wanted_later else LaggedMean()

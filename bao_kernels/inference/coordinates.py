@@ -76,7 +76,8 @@ class Coordinates:
         position_cot = np.empty_like(position)
         z_cot = posterior.mixture((factors[0], gradient.delta))
         position_cot[: self._field_size] = z_cot.view(position.dtype)
-        cot = gradient.parameters + geometry.responses.reshape(len(parameters), -1) @ score.ravel()
+        followed = np.einsum("pfs,fs->pf", geometry.responses, score) * self._offsets(parameters)[1]
+        cot = gradient.parameters + followed.sum(axis=1)
         wiggles_cot = (geometry.wiggle_exponents * score).sum(axis=0)
         cot[BETA] += posterior.spectrum_slopes(parameters)[BETA] @ wiggles_cot
         if scaled.size:
@@ -106,9 +107,21 @@ class Coordinates:
 
     def _log_factors_at(self, parameters: np.ndarray) -> np.ndarray:
         geometry = self.geometry
-        smooth = (parameters - geometry.origin) @ geometry.responses.reshape(len(parameters), -1)
+        smooth = np.einsum("pf,pfs->fs", self._offsets(parameters)[0], geometry.responses)
         wiggly = geometry.wiggle_exponents * self._log_wiggles(parameters)
-        return self._log_factors + smooth.reshape(2, -1) + wiggly
+        return self._log_factors + smooth + wiggly
+
+    def _offsets(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return what multiplies the responses of (A, B) to each parameter, and its slope.
+
+        In linear theory A follows the noise's amplitude and B its power, so both level off as the
+        noise falls. Following its logarithm would overshoot there, and trap the chain.
+        """
+        offsets = np.repeat((parameters - self.geometry.origin)[:, None], 2, axis=1)
+        slopes, noise, rates = np.ones_like(offsets), self._posterior.noise, np.array([0.5, 1.0])
+        slopes[noise] = np.exp(rates * offsets[noise])
+        offsets[noise] = (slopes[noise] - 1) / rates
+        return offsets, slopes
 
     def _log_wiggles(self, parameters: np.ndarray) -> np.ndarray:
         k = self._posterior.modes.shell_k

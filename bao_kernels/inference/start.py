@@ -8,6 +8,8 @@ from scipy.optimize import minimize_scalar
 from bao_kernels.errors import InputError
 from bao_kernels.inference.posterior import BETA, FieldLevelPosterior, Point
 
+_POWER_MISMATCH = 0.3  # In ln P: more than between any two plausible cosmologies.
+
 
 class InitialField(NamedTuple):
     """A known linear field at the data's redshift, packed as the model's modes.
@@ -19,6 +21,22 @@ class InitialField(NamedTuple):
     modes: np.ndarray
     beta: float = 1.0
     fixed: bool = False
+
+
+def phases_of(posterior: FieldLevelPosterior, initial: InitialField) -> np.ndarray:
+    """Divide a known field by its spectrum, and check that this leaves unit variance."""
+    modes = posterior.modes
+    if np.shape(initial.modes) != (len(modes),):
+        raise InputError(f"The initial field must be {len(modes)} packed modes.")
+    variance = posterior.template.power(modes.shell_k, initial.beta) / modes.volume
+    phases = posterior.mixture((variance**-0.5, initial.modes.astype(posterior.data.dtype)))
+    power = np.mean(np.abs(phases) ** 2)
+    if not abs(np.log(power + 1e-30)) < _POWER_MISMATCH + 4 / np.sqrt(len(modes)):
+        raise InputError(
+            f"The initial field has {power:.3g} times the power of the linear spectrum. It must be "
+            "a linear overdensity with every mode below the cutoff; check its redshift."
+        )
+    return phases
 
 
 def starting_point(
@@ -55,11 +73,7 @@ def starting_point(
             (np.sqrt(variance * (1 - signal_share)), modes.white_noise(rng).astype(complex_type)),
         )
     else:
-        if np.shape(initial.modes) != (len(modes),):
-            raise InputError(f"The initial field must be {len(modes)} packed modes.")
-        drawn_with = posterior.template.power(modes.shell_k, initial.beta) / modes.volume
-        given = np.ascontiguousarray(initial.modes, complex_type)
-        delta = posterior.mixture((np.sqrt(variance / drawn_with), given))
+        delta = posterior.mixture((np.sqrt(variance), phases_of(posterior, initial)))
 
     point, _ = posterior(delta, parameters)
     if not posterior.marginalise_bias:

@@ -82,7 +82,7 @@ class InitialField(Section):
     """A known linear field, to start from or to hold fixed."""
 
     grid: InputFile
-    """The linear overdensity, on a cubic grid whose nodes lie at i L / n."""
+    """The linear δ or 1 + δ, on a cubic grid whose nodes lie at i L / n."""
     dataset: str | None = None
     """The array to read from a file that holds several."""
     redshift: Redshift

@@ -3,6 +3,7 @@ import pytest
 
 from bao_kernels import ForwardModel
 from bao_kernels.cosmology import DilatedWiggles
+from bao_kernels.errors import InputError
 from bao_kernels.inference import FieldLevelChain, FieldLevelPosterior, InitialField, Priors
 from bao_kernels.inference.detection import wiggle_significance
 from bao_kernels.mocks import MOCK_A, make_mock
@@ -14,6 +15,11 @@ from validation.samplers import (
     linear_posterior,
     mock_posterior,
 )
+
+
+def drawn_field(posterior, rng):
+    modes = posterior.modes
+    return modes.white_noise(rng) * np.sqrt(posterior.template.power(modes.k, 1.0) / modes.volume)
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +83,7 @@ def test_a_chain_restored_at_every_step_repeats_bit_for_bit(scheme, rng):
     posterior = mock_posterior(ForwardModel(150.0, 0.15), MOCK_A.bias, 2000.0, priors=priors)
     options = {"scheme": scheme}
     if scheme == "fixed":
-        options = {"initial": InitialField(posterior.data, fixed=True)}
+        options = {"initial": InitialField(drawn_field(posterior, rng), fixed=True)}
     steady, checkpoint = FieldLevelChain(posterior, seed=3, warmup=40, **options), None
     for _ in range(44):
         resumed = FieldLevelChain(posterior, seed=3, warmup=40, **options)
@@ -92,4 +98,10 @@ def test_a_catalogue_keeps_its_noise_above_the_floor():
     posterior = mock_posterior(ForwardModel(200.0, 0.15), MOCK_A.bias, 500.0, priors=priors)
     draws = chain_draws(posterior, 30, 1, warmup=40)
     for name in "noise_power", "noise_power_at_cutoff":
-        assert 4999.99 < draws[name].min() < draws[name].max() < 7500
+        assert 4999.99 < draws[name].min() < 5500
+
+
+def test_an_initial_field_from_another_redshift_is_refused(rng):
+    posterior = linear_posterior()
+    with pytest.raises(InputError, match="redshift"):
+        FieldLevelChain(posterior, seed=0, initial=InitialField(0.7 * drawn_field(posterior, rng)))

@@ -5,6 +5,7 @@ import xarray
 from bao_kernels.cosmology import growth_factor
 from bao_kernels.errors import InputError, NoiseCollapseError
 from bao_kernels.inference import detection
+from bao_kernels.mesh import Modes
 from bao_service.jobs import field_level
 from bao_service.jobs import spectrum as spectrum_module
 from bao_service.jobs.convergence import StoppingRule
@@ -77,12 +78,19 @@ def test_the_shot_noise_is_passed_on_whenever_it_is_known(make_spec, runtime, da
     assert prepared.get("shot_noise", 0) == pytest.approx(shot_noise, rel=0.06)
 
 
-def test_spectrum_and_initial_field_grow_to_the_redshift_of_the_data(make_spec, runtime, spectrum):
-    spec = make_spec(data={"grid": "delta.npy"}, initial_field={"grid": "delta.npy", "redshift": 0})
+def test_spectrum_and_initial_field_grow_to_the_redshift_of_the_data(
+    make_spec, runtime, spectrum, tmp_path, rng
+):
+    modes = Modes.sphere(BOX, 0.2)
+    linear = modes.white_noise(rng) * np.sqrt(spectrum(modes.k) / modes.volume)
+    np.save(tmp_path / "linear.npy", 1 + modes.to_grid(linear))
+    spec = make_spec(
+        data={"grid": "delta.npy"}, initial_field={"grid": "linear.npy", "redshift": 0}
+    )
     prepared, growth = field_level.prepare(spec, runtime), growth_factor(0.3, 1.0)
 
     assert prepared["sigma8"] == pytest.approx(growth * spectrum.sigma8)
-    np.testing.assert_allclose(prepared["initial_modes"], growth * prepared["data_modes"], 1e-5)
+    np.testing.assert_allclose(prepared["initial_modes"], growth * linear, 1e-5)
     assert any(f"sigma8 = {spectrum.sigma8:.3f} at z = 0" in note for note in runtime.observer)
 
 

@@ -32,7 +32,7 @@ def read_inputs(spec: FieldLevelSpec, runtime: Runtime) -> Arrays:
 
     compute_data_modes, prepared = _read_data(spec.data, model.modes, runtime.observer)
     if initial := spec.initial_field:
-        field = read_grid(initial.grid, dataset=initial.dataset, quantity="delta").delta
+        field = read_grid(initial.grid, dataset=initial.dataset).delta
         growth = growth_between(spec.cosmology, initial.redshift, spec.data.redshift)
         prepared["initial_modes"] = growth * model.modes.from_grid(field)
     spectrum = fiducial_spectrum(spec.cosmology, spec.data.redshift, runtime.observer)
