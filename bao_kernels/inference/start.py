@@ -24,7 +24,7 @@ class InitialField(NamedTuple):
 
 
 def phases_of(posterior: FieldLevelPosterior, initial: InitialField) -> np.ndarray:
-    """Divide a known field by its spectrum, and check that this leaves unit variance."""
+    """Divide a known field by its spectrum, and check that it can be the data's."""
     modes = posterior.modes
     if np.shape(initial.modes) != (len(modes),):
         raise InputError(f"The initial field must be {len(modes)} packed modes.")
@@ -36,6 +36,14 @@ def phases_of(posterior: FieldLevelPosterior, initial: InitialField) -> np.ndarr
             f"The initial field has {power:.3g} times the power of the linear spectrum. It must be "
             "a linear overdensity with every mode below the cutoff; check its redshift."
         )
+    if initial.fixed:
+        long = modes.shell_k < min(0.1, posterior.model.cutoff)
+        (own, shared), (_, data) = posterior.products(phases, posterior.data)[long].sum(axis=0)
+        if shared < 0.2 * np.sqrt(own * data):
+            raise InputError(
+                "The initial field is not correlated with the data, so it cannot be held fixed. "
+                "Check its origin, the order of its axes, and its sign."
+            )
     return phases
 
 

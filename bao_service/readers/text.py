@@ -25,6 +25,7 @@ _PIECE_BYTES = 2**21
 # Fortran's exponent letter, and the minus sign of typeset tables.
 _SPELLINGS = str.maketrans("dD−", "ee-")
 _GROUPED_DIGITS = re.compile(r"[-+]?\d{1,3}([.,'\s]\d{3})+([.,]\d+)?")
+_ERROR_CELL = re.compile(rb"^(#(?:DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!))", re.M)
 # Units and column numbers, as in "x [Mpc/h]", "x(17)" and "1:k".
 _ANNOTATIONS = re.compile(r"\[[^]]*\]|\([^)]*\)(\^-?\d|\S?³)?|(?<!\S)\d+:|^.*\bcolumns?:", re.I)
 
@@ -84,6 +85,7 @@ class TextTable:
         if start is None:
             raise InputError(f"{path.name} is empty, or has no rows of several numbers.")
         self.preamble = [line.strip() for line in head[:start]]
+        self._refuse_error_cells("\n".join(self.preamble).encode())
         self._width = max(len(dialect.split(head[start])), numeric[-1] + 1)
         names = _header(head[:start], dialect, self._width, numeric)
         self.dtype = np.dtype([(n, float if i in numeric else object) for i, n in enumerate(names)])
@@ -141,18 +143,28 @@ class TextTable:
     def _parse(self, lines: bytes) -> "pd.DataFrame":
         import pandas as pd
 
+        if commented := b"#" in lines:
+            self._refuse_error_cells(lines)
         return pd.read_csv(
             io.BytesIO(lines),
             sep=self._dialect.separator or r"\s+",
             decimal=self._dialect.decimal,
             names=range(self._width),
-            comment="#",
+            comment="#" if commented else None,
             skipinitialspace=b" " in lines,  # It slows the parser by a third.
             keep_default_na=False,  # A row of "nan" is a fault; a row of empty fields is not.
             na_values=[""],
             encoding_errors="replace",
             low_memory=False,
         )
+
+    def _refuse_error_cells(self, lines: bytes) -> None:
+        """A row that starts with a spreadsheet's error would pass for a comment, and be lost."""
+        if found := _ERROR_CELL.search(lines):
+            raise InputError(
+                f"A row of {self._path.name} starts with the spreadsheet error "
+                f"{found[1].decode()}. Mend that cell, or remove the row."
+            )
 
     def _numbers(self, column: "pd.Series", name: str, first_row: int) -> np.ndarray:
         if column.dtype.kind in "iuf":

@@ -82,9 +82,11 @@ class InitialField(Section):
     """A known linear field, to start from or to hold fixed."""
 
     grid: InputFile
-    """The linear δ or 1 + δ, on a cubic grid whose nodes lie at i L / n."""
+    """The linear δ or 1 + δ, on a cubic grid whose nodes lie at origin + i L / n."""
     dataset: str | None = None
     """The array to read from a file that holds several."""
+    origin: float = 0.0
+    """Where its first node lies, in the coordinates of the data: often -L/2 for a centred box."""
     redshift: Redshift
     """The redshift to which that field is grown."""
     beta: float = Field(default=1.0, ge=0.5, le=1.5)

@@ -17,9 +17,10 @@ from validation.samplers import (
 )
 
 
-def drawn_field(posterior, rng):
+def whitened_data(posterior):
+    """Return a field with the phases of the data and the power of the linear spectrum."""
     modes = posterior.modes
-    return modes.white_noise(rng) * np.sqrt(posterior.template.power(modes.k, 1.0) / modes.volume)
+    return np.sign(posterior.data) * np.sqrt(posterior.template.power(modes.k, 1.0) / modes.volume)
 
 
 @pytest.fixture(scope="module")
@@ -78,12 +79,12 @@ def test_significance_follows_the_exact_likelihood_ratio(true_amplitude, spectru
 
 
 @pytest.mark.parametrize("scheme", ["joint", "paper", "fixed"])
-def test_a_chain_restored_at_every_step_repeats_bit_for_bit(scheme, rng):
+def test_a_chain_restored_at_every_step_repeats_bit_for_bit(scheme):
     priors = Priors(shot_noise=1500.0)
     posterior = mock_posterior(ForwardModel(150.0, 0.15), MOCK_A.bias, 2000.0, priors=priors)
     options = {"scheme": scheme}
     if scheme == "fixed":
-        options = {"initial": InitialField(drawn_field(posterior, rng), fixed=True)}
+        options = {"initial": InitialField(whitened_data(posterior), fixed=True)}
     steady, checkpoint = FieldLevelChain(posterior, seed=3, warmup=40, **options), None
     for _ in range(44):
         resumed = FieldLevelChain(posterior, seed=3, warmup=40, **options)
@@ -101,7 +102,9 @@ def test_a_catalogue_keeps_its_noise_above_the_floor():
         assert 4999.99 < draws[name].min() < 5500
 
 
-def test_an_initial_field_from_another_redshift_is_refused(rng):
+@pytest.mark.parametrize(("factor", "cause"), [(0.7, "redshift"), (-1, "sign"), (1j, "origin")])
+def test_a_wrong_initial_field_is_refused(factor, cause):
     posterior = linear_posterior()
-    with pytest.raises(InputError, match="redshift"):
-        FieldLevelChain(posterior, seed=0, initial=InitialField(0.7 * drawn_field(posterior, rng)))
+    initial = InitialField(factor * whitened_data(posterior), fixed=True)
+    with pytest.raises(InputError, match=cause):
+        FieldLevelChain(posterior, seed=0, initial=initial)

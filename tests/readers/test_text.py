@@ -65,3 +65,12 @@ def test_faulty_rows_are_never_dropped(tmp_path, text, message, piece_bytes, mon
     monkeypatch.setattr("bao_service.readers.text._PIECE_BYTES", piece_bytes)
     with pytest.raises(InputError, match=message):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize("row", [0, 30])
+def test_a_row_that_starts_with_a_spreadsheet_error_is_not_taken_for_a_comment(tmp_path, row):
+    rows = [f"{i},{i + 1},{i + 2}" for i in range(60)]
+    rows[row] = "#DIV/0!,1,2"
+    (tmp_path / "table.csv").write_text("\n".join(["x,y,z", *rows]))
+    with pytest.raises(InputError, match="spreadsheet error #DIV/0!"):
+        read_catalogue(tmp_path / "table.csv", 60.0)

@@ -83,9 +83,10 @@ def test_spectrum_and_initial_field_grow_to_the_redshift_of_the_data(
 ):
     modes = Modes.sphere(BOX, 0.2)
     linear = modes.white_noise(rng) * np.sqrt(spectrum(modes.k) / modes.volume)
-    np.save(tmp_path / "linear.npy", 1 + modes.to_grid(linear))
+    np.save(tmp_path / "linear.npy", 1 + np.roll(modes.to_grid(linear, 12), 3, (0, 1, 2)))
     spec = make_spec(
-        data={"grid": "delta.npy"}, initial_field={"grid": "linear.npy", "redshift": 0}
+        data={"grid": "delta.npy"},
+        initial_field={"grid": "linear.npy", "redshift": 0, "origin": -BOX / 4},
     )
     prepared, growth = field_level.prepare(spec, runtime), growth_factor(0.3, 1.0)
 

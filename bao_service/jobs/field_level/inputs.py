@@ -34,7 +34,8 @@ def read_inputs(spec: FieldLevelSpec, runtime: Runtime) -> Arrays:
     if initial := spec.initial_field:
         field = read_grid(initial.grid, dataset=initial.dataset).delta
         growth = growth_between(spec.cosmology, initial.redshift, spec.data.redshift)
-        prepared["initial_modes"] = growth * model.modes.from_grid(field)
+        phase = model.modes.fundamental * initial.origin * model.modes.wavenumbers().sum(axis=0)
+        prepared["initial_modes"] = growth * model.modes.from_grid(field) * np.exp(-1j * phase)
     spectrum = fiducial_spectrum(spec.cosmology, spec.data.redshift, runtime.observer)
     wiggle_template(spec, spectrum)  # It can refuse, and should before the slow step.
 
