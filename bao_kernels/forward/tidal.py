@@ -42,7 +42,7 @@ class TidalInvariants:
 
 
 class InvariantModes:
-    """A plan for the modes of fixed linear combinations, `matrix` (outputs, 2), of the invariants."""
+    """A plan for the modes of `matrix` (outputs, 2) times the invariants."""
 
     def __init__(
         self, matrix: list[list[float]], modes: Modes, size: int, workspace: Workspace

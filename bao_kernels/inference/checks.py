@@ -67,8 +67,8 @@ class NoiseMonitor(NamedTuple):
         lowest_share = _COUNTED_SHARE if posterior.priors.counted else _STEEP_SHARE * steep
         if draws >= _MEMORY and (on_lower_bound or share < lowest_share):
             raise NoiseCollapseError(
-                f"The noise collapsed to {share:.1%} of the data's power at the cutoff, so an error "
-                "on β would be too small. If the grid holds discrete tracers, set [data] "
+                f"The noise collapsed to {share:.1%} of the data's power at the cutoff, so an "
+                "error on β would be too small. If the grid holds discrete tracers, set [data] "
                 "shot_noise to their V/N."
             )
         return NoiseMonitor(draws, typical)

@@ -48,7 +48,8 @@ class Coordinates:
 
     def __init__(self, posterior: FieldLevelPosterior, geometry: Geometry) -> None:
         self._posterior, self.geometry = posterior, geometry
-        self.bounds = SoftBounds(*posterior.bounds.T, geometry.wall_widths)
+        lower, upper = posterior.bounds.T
+        self.bounds = SoftBounds(lower, upper, geometry.wall_widths)
         self._field_size = 2 * len(posterior.modes)
         self._complex = posterior.model.workspace.complex
         variance = posterior.linear_variance(geometry.origin)

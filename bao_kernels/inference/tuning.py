@@ -55,7 +55,7 @@ def field_geometry(point: Point, precision: np.ndarray) -> Geometry:
 def joint_geometry(
     posterior: FieldLevelPosterior, point: Point, centre: np.ndarray, precision: np.ndarray
 ) -> Geometry:
-    """Choose how the field follows each parameter, so that the parameter is as free as it can be."""
+    """Choose how the field follows each parameter, so that the parameter is most free."""
     deviation = point.delta - centre
     exponents, beta_curvature = _follow_wiggles(posterior, point, deviation, centre, precision)
     basis = posterior.smooth_basis(_STRETCH_TERMS)
@@ -68,7 +68,7 @@ def joint_geometry(
         _positive(by_stretch, np.diag(np.abs(by_stretch.diagonal())), 1e-6), across
     )
     left = held + across.T @ best
-    # The curvature fluctuates from draw to draw, by a few parts in sqrt(modes) of its separate terms.
+    # The curvature fluctuates between draws, by a few parts in sqrt(modes) of its separate terms.
     fluctuation = 3 / np.sqrt(2 * len(posterior.modes))
     held = _positive(held, np.diag(np.abs(held.diagonal())), 1e-6)
 

@@ -13,7 +13,7 @@ import numba
 import platformdirs
 from filelock import FileLock
 
-# NaN and infinity keep their meaning: a diverging trajectory must be seen, and must not index wildly.
+# NaN and infinity keep their meaning: a lost trajectory must be seen, and not index wildly.
 _MATH = {"contract", "reassoc", "nsz", "arcp"}
 _OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": _MATH, "error_model": "numpy"}
 

@@ -6,8 +6,8 @@ applied on the way. Arrays are flat, with complex numbers interleaved. With h th
 
     packed modes -> (n_z, n_y, n_x) -FFT-> mixed (x, n_z, n_y) -FFT-> (x, y, n_z) -FFT-> (x, y, z)
 
-and only lines with |n_y|, n_z <= h exist. The last pass does two real lines at once, as the real and
-imaginary parts of a complex one. Each kernel also applies its own adjoint.
+and only lines with |n_y|, n_z <= h exist. The last pass does two real lines at once, as the real
+and imaginary parts of a complex one. Each kernel also applies its own adjoint.
 """
 
 import numpy as np

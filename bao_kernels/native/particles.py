@@ -70,8 +70,8 @@ def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, An
             count = min(_BATCH, positions.shape[1] - first)
             _locate(positions, 0, first, count, shift, size, cells, offsets)
             wanted = False
-            for p in range(count):
-                if reaches[np.uint32(cells[0, p])]:
+            for cell in cells[0, :count]:
+                if reaches[np.uint32(cell)]:
                     wanted = True
                     break
             if not wanted:
@@ -152,9 +152,9 @@ def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, An
                     store(sums, (2 * _BATCH + p) * channels, fold(slope_y * along_z, channels))
                     store(sums, (3 * _BATCH + p) * channels, fold(value * z_slope, channels))
             for c in range(weighted + skip):
-                for p in range(0, _BATCH if slopes is None else 4 * _BATCH, _LANES):
-                    interleaved = load(sums, p * channels + c, chunk)
-                    store(split, c * 4 * _BATCH + p, every(interleaved, channels))
+                for start in range(0, _BATCH if slopes is None else 4 * _BATCH, _LANES):
+                    interleaved = load(sums, start * channels + c, chunk)
+                    store(split, c * 4 * _BATCH + start, every(interleaved, channels))
             at = np.uintp(first)
             for c in range(weighted):
                 for q in range(np.uintp(count)):

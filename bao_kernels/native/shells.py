@@ -20,8 +20,8 @@ def shell_products(fields: tuple[Array, ...], shell: Array, shells: int) -> Arra
                 sums[s, a, b] += left.real * fields[b][i].real + left.imag * fields[b][i].imag
     for a in range(count):
         for b in range(a):
-            for s in range(shells):
-                sums[s, b, a] = sums[s, a, b]
+            for row in range(shells):
+                sums[row, b, a] = sums[row, a, b]
     return sums
 
 

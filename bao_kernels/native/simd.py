@@ -175,7 +175,8 @@ def transpose_tile(
     lanes = 2 * TILE
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        def address(array_type: Any, array: Any, first: Any, step: Any, row: int) -> Any:
+        def address(array_type: Any, place: Any, row: int) -> Any:
+            array, first, step = place
             index = builder.add(first, builder.mul(step, step.type(row)))
             return _address(context, builder, array_type, array, index, lanes)
 
@@ -184,7 +185,7 @@ def transpose_tile(
             mask = [2 * i + row + part for i in columns for row in (0, lanes) for part in (0, 1)]
             return _shuffle(builder, upper, lower, mask)
 
-        rows = [builder.load(address(source, *args[:3], row), align=4) for row in range(TILE)]
+        rows = [builder.load(address(source, args[:3], row), align=4) for row in range(TILE)]
         for _ in range(TILE.bit_length() - 1):  # Repeated perfect shuffles make a transpose.
             rows = [
                 zipped(rows[row], rows[row + TILE // 2], first)
@@ -192,7 +193,7 @@ def transpose_tile(
                 for first in (0, TILE // 2)
             ]
         for row, value in enumerate(rows):
-            builder.store(value, address(target, *args[3:], row), align=4)
+            builder.store(value, address(target, args[3:], row), align=4)
 
     return types.void(source, types.intp, types.intp, target, types.intp, types.intp), emit
 
