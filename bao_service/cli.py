@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -137,6 +138,15 @@ def _stopping_on_signals(wall_time: int | None) -> Iterator[None]:
         signal.signal(signal.SIGTERM, lambda *_: None)
         raise _Terminated(number)
 
+    def repeat_if_lost(lost: "sys.UnraisableHookArgs") -> None:
+        # Python drops an exception raised inside a C callback, and Numba compiles with those.
+        if not isinstance(stop := lost.exc_value, _Terminated):
+            return usual_hook(lost)
+        signal.signal(signal.SIGALRM, lambda *_: terminate(stop.args[0], None))
+        signal.alarm(1)
+        return None
+
+    usual_hook, sys.unraisablehook = sys.unraisablehook, repeat_if_lost
     handlers = {each: signal.signal(each, terminate) for each in (signal.SIGTERM, signal.SIGALRM)}
     signal.alarm(wall_time or 0)
     try:
@@ -149,5 +159,6 @@ def _stopping_on_signals(wall_time: int | None) -> Iterator[None]:
         fail(_INTERRUPTED, 128 + signal.SIGINT)
     finally:
         signal.alarm(0)
+        sys.unraisablehook = usual_hook
         for number, handler in handlers.items():
             signal.signal(number, handler)

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 
 from bao_client import display
+
 from bao_service.jobs.progress import Progress
 
 

@@ -1,5 +1,6 @@
 """The command line, as real processes that are killed and interrupted."""
 
+import ctypes
 import io
 import shutil
 import signal
@@ -13,6 +14,7 @@ from rich.console import Console
 from typer.testing import CliRunner
 
 from bao_kernels.errors import NoiseCollapseError
+from bao_service import cli
 from bao_service.cli import app, parse_duration
 from bao_service.jobs.progress import Progress, Task
 from bao_service.report.display import Display
@@ -164,3 +166,11 @@ def test_progress_uses_escape_codes_only_in_a_terminal(terminal):
     assert "30/80" in output.getvalue()
     assert "beta: ESS 12; about 5 min left" in output.getvalue()
     assert ("\x1b" in output.getvalue()) == terminal
+
+
+def test_a_sigterm_inside_a_c_callback_still_stops_the_job():
+    callback = ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGTERM))
+    with pytest.raises(typer.Exit) as stopped, cli._stopping_on_signals(None):
+        callback()
+        time.sleep(30)
+    assert stopped.value.exit_code == 128 + signal.SIGTERM
