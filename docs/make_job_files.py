@@ -117,7 +117,9 @@ class Reference:
             differing = [row for key, row in rows.items() if row != earlier.get(key)]
             if earlier.keys() <= rows.keys() and len(differing) < len(rows) / 4:
                 same = f"It has the keys of {_link(heading, heading)}"
-                return [f"{same}, with these added or changed:", _table(differing)] if differing else [f"{same}."]
+                if not differing:
+                    return [f"{same}."]
+                return [f"{same}, with these added or changed:", _table(differing)]
         return [_table([*rows.values()])]
 
 
