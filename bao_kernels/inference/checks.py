@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import fft
 
 from bao_kernels.errors import NoiseCollapseError
 from bao_kernels.inference.coordinates import Extra, Geometry
@@ -39,8 +40,16 @@ def wiggle_stats(
 
 
 def looks_counted(delta: np.ndarray) -> bool:
-    """Say whether a grid was made from tracers: it has near-empty cells, but none below empty."""
-    return bool(-1.0001 < delta.min() < -0.9)
+    """Say whether a grid was made from tracers.
+
+    It then has near-empty cells but none below empty, high peaks, and power at the grid's scale.
+    """
+    if not (-1.0001 < delta.min() < -0.9 and delta.max() > 2):
+        return False
+    size = len(delta)
+    highest = slice(3 * size // 8, 5 * size // 8 + 1)
+    corner = np.abs(fft.rfftn(delta, norm="ortho")[highest, highest, highest]) ** 2
+    return bool(corner.mean() > 1e-6 * delta.var())
 
 
 class NoiseMonitor(NamedTuple):

@@ -61,6 +61,12 @@ class FieldLevelPosterior:
         self.priors = priors = priors or Priors()
         self.data = np.ascontiguousarray(data, model.workspace.complex)
         self.marginalise_bias = marginalise_bias
+        if priors.shot_noise and priors.shot_noise > 2 * self.data_power_at_cutoff:
+            raise InputError(
+                f"The shot noise, {priors.shot_noise:.4g} (Mpc/h)³, is far above the data's whole "
+                f"power near the cutoff, {self.data_power_at_cutoff:.4g}. Check [data] shot_noise "
+                "and window."
+            )
         k, counts = self.modes.shell_k, self.modes.shell_counts
         self._likelihood = EFTLikelihood(counts, *priors.bias_normal(model.operator_names))
         self._smooth_variance = template.smooth(k) / self.modes.volume

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from bao_kernels.errors import InputError
-from bao_kernels.mesh.deposit import nufft_window
+from bao_kernels.mesh.deposit import nufft_size, nufft_window
 from bao_kernels.mesh.modes import Modes
 from bao_kernels.mesh.windows import Window
-from bao_kernels.native.fft import Field, Transform, fast_size
+from bao_kernels.native.fft import Field, Transform
 from bao_kernels.native.particles import ParticleGrid
 from bao_kernels.native.runs import add_filtered
 from bao_kernels.native.tiles import Tiled
@@ -31,7 +31,7 @@ def catalogue_modes(
 ) -> np.ndarray:  # fmt: skip
     """Return the packed overdensity modes of tracers at `positions` (N, 3), in Mpc/h, by NUFFT."""
     positions, _ = checked_positions(positions)
-    workspace, size = Workspace("double", threads), fast_size(3 * (modes.reach + 1))
+    workspace, size = Workspace("double", threads), nufft_size(modes)
     window = nufft_window(tolerance, modes, size, workspace)
     return assign(positions, unit_mean(weights, len(positions)), modes, size, window, workspace)
 

@@ -22,6 +22,11 @@ def window_transform(window: Window, modes: Modes, size: int) -> np.ndarray:
     return along_axis[np.abs(modes.wavenumbers())].prod(axis=0)
 
 
+def nufft_size(modes: Modes) -> int:
+    """Return the assignment grid for particles that lie on no lattice."""
+    return fast_size(3 * (modes.reach + 1))
+
+
 def nufft_window(tolerance: float, modes: Modes, size: int, workspace: Workspace) -> Window:
     """Return the window that meets a tolerance, unless rounding would spoil it."""
     # Positions are rounded relative to the box, so phase errors grow with the wavenumber.
@@ -64,7 +69,7 @@ class Deposit:
         weighted: int = 0, unit: bool = True,
     ) -> Self:  # fmt: skip
         """Plan a deposit whose relative rms error is below `tolerance`."""
-        size = fast_size(3 * (modes.reach + 1))
+        size = nufft_size(modes)
         window = nufft_window(tolerance, modes, size, workspace)
         return cls(modes, size, window, workspace, weighted=weighted, unit=unit)
 

@@ -5,10 +5,12 @@ from scipy import stats
 from bao_kernels import ForwardModel
 from bao_kernels.errors import InputError
 from bao_kernels.inference import FieldLevelPosterior, Priors
+from bao_kernels.inference.checks import looks_counted
 from bao_kernels.inference.coordinates import Coordinates
 from bao_kernels.inference.likelihood import EFTLikelihood
 from bao_kernels.inference.start import starting_point
 from bao_kernels.inference.tuning import joint_geometry, measure_precision
+from bao_kernels.mesh import Modes
 from validation.samplers import mock_posterior
 
 
@@ -68,3 +70,18 @@ def test_empty_or_broken_data_are_refused(value):
     model = ForwardModel(200.0, 0.2)
     with pytest.raises(InputError, match="finite"):
         FieldLevelPosterior(model, np.full(len(model.modes), value), template=None)
+
+
+def test_a_shot_noise_far_above_the_datas_power_is_refused():
+    with pytest.raises(InputError, match="shot_noise"):
+        mock_posterior(ForwardModel(200.0, 0.2), {"delta": 1}, 100.0, priors=Priors(shot_noise=2e6))
+
+
+def test_counts_look_counted_and_a_smooth_field_with_the_same_range_does_not(rng):
+    counts = rng.poisson(2.0, (16, 16, 16))
+    assert looks_counted(counts / counts.mean() - 1)
+    modes = Modes(1.0, 12)
+    skewed = modes.to_grid(modes.white_noise(rng), 24) ** 2
+    smooth = 0.95 * (skewed / skewed.mean() - 1)
+    assert -1 < smooth.min() < -0.9 < 2 < smooth.max()
+    assert not looks_counted(smooth)

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from bao_kernels.errors import InputError
 from bao_kernels.inference.checks import looks_counted
 from bao_kernels.measure import Overdensity, require_real_space
 from bao_kernels.mesh import Modes, catalogue_modes, grid_modes
@@ -16,7 +17,7 @@ from bao_service.jobs.spectrum import fiducial_spectrum, growth_between
 from bao_service.jobs.tracers import read_tracers, shot_noise_of
 from bao_service.readers import Catalogue, read_grid
 from bao_service.specs.data import Data
-from bao_service.specs.field_level import FieldLevelSpec
+from bao_service.specs.field_level import FieldLevelSpec, InitialField
 from bao_service.store.formats import Arrays
 
 # Listing the kept modes takes about this much for each cell of the cutoff grid.
@@ -32,10 +33,8 @@ def read_inputs(spec: FieldLevelSpec, runtime: Runtime) -> Arrays:
 
     compute_data_modes, prepared = _read_data(spec.data, model.modes, runtime.observer)
     if initial := spec.initial_field:
-        field = read_grid(initial.grid, dataset=initial.dataset).delta
         growth = growth_between(spec.cosmology, initial.redshift, spec.data.redshift)
-        phase = model.modes.fundamental * initial.origin * model.modes.wavenumbers().sum(axis=0)
-        prepared["initial_modes"] = growth * model.modes.from_grid(field) * np.exp(-1j * phase)
+        prepared["initial_modes"] = growth * _read_initial_field(initial, model.modes)
     spectrum = fiducial_spectrum(spec.cosmology, spec.data.redshift, runtime.observer)
     wiggle_template(spec, spectrum)  # It can refuse, and should before the slow step.
 
@@ -50,6 +49,17 @@ def read_inputs(spec: FieldLevelSpec, runtime: Runtime) -> Arrays:
         "bao_scale": spectrum.bao_scale,
     }
     return prepared | {name: np.array(value) for name, value in facts.items()}
+
+
+def _read_initial_field(initial: InitialField, modes: Modes) -> np.ndarray:
+    try:
+        grid = read_grid(initial.grid, dataset=initial.dataset)
+        packed = modes.from_grid(grid.delta)
+    except InputError as error:  # The reader's advice names keys of [data].
+        cause = str(error).partition(" Set [data] quantity")[0].replace("[data]", "[initial_field]")
+        raise InputError(f"initial_field.grid: {cause}") from error
+    shift = modes.fundamental * initial.origin * modes.wavenumbers().sum(axis=0)
+    return packed * np.exp(-1j * shift)
 
 
 def _read_data(

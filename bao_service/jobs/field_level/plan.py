@@ -19,10 +19,10 @@ from bao_service.store.formats import Arrays, read_arrays
 
 ROUND_DRAWS = 10
 
-# Typical figures of the default sampler. The progress display replaces them by measured ones.
+# Typical figures. The progress display replaces them by measured ones.
 _GRADIENT_SECONDS_PER_PARTICLE = 90e-9
 _GRADIENTS_PER_DRAW = 19
-_DRAWS_PER_EFFECTIVE_SAMPLE = 1.5
+_DRAWS_PER_EFFECTIVE_SAMPLE = {"joint": 1.5, "paper": 10}
 _INTERPRETER_BYTES = 250_000_000
 _CHECKPOINT_BYTES_PER_CELL = 48
 _TRACE_BYTES_PER_ITERATION = 600
@@ -31,7 +31,8 @@ _TRACE_BYTES_PER_ITERATION = 600
 def sampling_plan(spec: FieldLevelSpec, prepared: Arrays, executor: Executor) -> SamplingPlan:
     """Return the plan that [sampler] describes."""
     sampler = spec.sampler
-    expected_draws = math.ceil(_DRAWS_PER_EFFECTIVE_SAMPLE * sampler.target_ess / sampler.chains)
+    per_sample = _DRAWS_PER_EFFECTIVE_SAMPLE[sampler.scheme]
+    expected_draws = math.ceil(per_sample * sampler.target_ess / sampler.chains)
     return SamplingPlan(
         source=chain_source,
         layout=Layout.fit(sampler.chains, _worker_bytes(prepared), executor),
