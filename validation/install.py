@@ -130,7 +130,7 @@ def main(folder: Path) -> None:
     TABLE.write_text(
         f"`python validation/install.py`, on Python {platform.python_version()}. Each environment "
         "is new and read-only.\nThe client has no Numba, and drives a service. The job's points "
-        f"are uniform, so β only compares the routes.\n\n{table}"
+        f"are uniform, so β only compares routes of one commit.\n\n{table}"
     )
     print(table)
     if any(row["Changes to the environment"] for row in rows):
