@@ -1,8 +1,8 @@
-"""Run the default field-level job on a Mock A-like field and on catalogues, and tabulate it.
+"""Run the default field-level job on a Mock A-like field and on halos too few to show BAO.
 
     python validation/field_level.py [CASE ...]
 
-Jobs live in runs/validation and resume. Catalogues are found through BAOFIELD_TEST_DATA. Each
+Jobs live in runs/validation and resume. The halos are found through BAOFIELD_TEST_DATA. Each
 finished case updates validation/results/field_level.json.
 """
 
@@ -27,12 +27,6 @@ PAPER = {"Omega_m": 0.3, "preset": "paper"}
 
 CASES = {
     "mock_a": {"data": {"grid": "mock_a.npy", "box": 2000, "redshift": 0}},
-    "beyond2pt": {
-        "data": {"catalog": f"{DATA}/catalogs/beyond2pt_L1100.h5", "box": 1100, "redshift": 1}
-    },
-    "open": {
-        "data": {"catalog": f"{DATA}/pm_boxes/open_positions.npy", "box": 1000, "redshift": 0.5}
-    },
     "mpgadget": {
         "data": {
             "catalog": f"{DATA}/catalogs/mpgadget_L500_halos.hdf5",

@@ -19,7 +19,7 @@ from bao_service.executors.base import LOST
 from bao_service.executors.local import LocalExecutor, LocalWorker, supervise
 
 if not find_spec("distributed"):
-    raise InputError("A scheduler needs Dask: pip install 'baofield[dask]'.")
+    raise InputError("A scheduler needs Dask: pip install distributed.")
 
 import distributed
 

@@ -22,7 +22,8 @@ class Estimate:
         return (
             f"Estimate: roughly {format_seconds(self.seconds)}, "
             f"{format_bytes(self.memory_bytes)} of memory and at most "
-            f"{format_bytes(self.disk_bytes)} of disk, for {self.layout}."
+            f"{format_bytes(self.disk_bytes)} of disk, for {self.layout}. "
+            "The first run on a machine also compiles the kernels."
         )
 
 

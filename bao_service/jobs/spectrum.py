@@ -1,13 +1,8 @@
 """The fiducial spectrum that a [cosmology] table asks for."""
 
-import hashlib
-import os
-from contextlib import suppress
 from importlib.metadata import version
 from inspect import getsource
 from pathlib import Path
-
-from platformdirs import user_cache_path
 
 from bao_kernels.cosmology import (
     DampedSine,
@@ -20,7 +15,8 @@ from bao_kernels.cosmology import (
 from bao_service.jobs.progress import Observer
 from bao_service.readers import read_linear_power
 from bao_service.specs.cosmology import Cosmology
-from bao_service.store.formats import DamagedError, encode_arrays, read_arrays
+from bao_service.store.cache import cached_arrays
+from bao_service.store.formats import Arrays
 
 PAPER_TABLE = Path(__file__).parents[1] / "data" / "fiducial_z0.txt"
 
@@ -59,14 +55,10 @@ def growth_between(cosmology: Cosmology, start: float, end: float) -> float:
 def _cached_camb_spectrum(cosmology: Cosmology) -> LinearSpectrum:
     parameters = cosmology.model_dump(include={"Omega_m", "Omega_b", "h", "n_s", "sigma8"})
     arguments = {name.lower(): value for name, value in parameters.items()}
-    key = repr((arguments, version("camb"), getsource(camb_spectrum)))
-    path = user_cache_path("baofield") / "camb" / f"{hashlib.sha256(key.encode()).hexdigest()}.npz"
-    with suppress(DamagedError, OSError):
-        return LinearSpectrum(**read_arrays(path))
-    spectrum = camb_spectrum(**arguments)
-    with suppress(OSError):  # A read-only home only costs the time.
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(f".{os.getpid()}")
-        partial.write_bytes(encode_arrays({"k": spectrum.k, "power": spectrum.power}))
-        partial.replace(path)
-    return spectrum
+
+    def compute() -> Arrays:
+        spectrum = camb_spectrum(**arguments)
+        return {"k": spectrum.k, "power": spectrum.power}
+
+    key = arguments, version("camb"), getsource(camb_spectrum)
+    return LinearSpectrum(**cached_arrays("camb", key, compute))

@@ -16,6 +16,7 @@ from bao_service.jobs.lifecycle import run_job
 from bao_service.jobs.sampling import Samples
 from bao_service.readers import read_catalogue
 from bao_service.specs.cosmology import Cosmology
+from bao_service.store import cache
 
 BOX = 150.0
 
@@ -110,7 +111,7 @@ def test_camb_runs_once_for_each_cosmology(monkeypatch, tmp_path, runtime, spect
         return spectrum.scaled(sigma8**2)
 
     monkeypatch.setattr(spectrum_module, "camb_spectrum", camb_spectrum)
-    monkeypatch.setattr(spectrum_module, "user_cache_path", lambda _: tmp_path)
+    monkeypatch.setattr(cache, "user_cache_path", lambda _: tmp_path)
     for sigma8 in 0.8, 0.9, 0.8:
         cosmology = Cosmology(Omega_m=0.3, Omega_b=0.05, h=0.7, n_s=0.96, sigma8=sigma8)
         result = spectrum_module.fiducial_spectrum(cosmology, 0.0, runtime.observer)
