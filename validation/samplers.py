@@ -104,7 +104,7 @@ def linear():
 
 def nonlinear():
     posterior = mock_posterior(ForwardModel(400.0, 0.15), MOCK_A.bias, 2000.0)
-    joint, paper = chain_draws(posterior, 500), chain_draws(posterior, 600, scheme="paper")
+    joint, paper = chain_draws(posterior, 1500), chain_draws(posterior, 4000, scheme="paper")
     return {
         "joint against paper": compare(joint, paper),
         "paper against joint": compare(paper, joint),
