@@ -58,6 +58,8 @@ class Pool:
 
     def __exit__(self, *_: object) -> None:
         wind_down(self._workers.values())
+        for assignment in self._assignments:  # Their dangling links would trip up a copy.
+            Turns(Path(assignment.turns), assignment.worker).release_predecessors()
 
     def keep_running(self) -> list[str]:
         """Start the workers that are not running, and return why any had stopped."""
