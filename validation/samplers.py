@@ -1,6 +1,6 @@
 """Check the samplers against a closed form on the linear model, and each other on the full one.
 
-    python validation/samplers.py [linear|nonlinear]
+    python validation/samplers.py [linear|nonlinear|floor]
 
 Writes validation/results/samplers_CASE.json. `z` is a difference over its standard error.
 """
@@ -14,7 +14,7 @@ from arviz_stats.base import array_stats
 
 from bao_kernels.cosmology import DilatedWiggles
 from bao_kernels.forward import ForwardModel
-from bao_kernels.inference import FieldLevelChain, FieldLevelPosterior
+from bao_kernels.inference import FieldLevelChain, FieldLevelPosterior, Priors
 from bao_kernels.mocks import MOCK_A, make_mock
 from bao_service.jobs.spectrum import PAPER_TABLE
 from bao_service.readers import read_linear_power
@@ -102,16 +102,24 @@ def linear():
     }
 
 
-def nonlinear():
-    posterior = mock_posterior(ForwardModel(400.0, 0.15), MOCK_A.bias, 2000.0)
-    joint, paper = chain_draws(posterior, 1500), chain_draws(posterior, 4000, scheme="paper")
+def nonlinear(joint_draws=1500, paper_draws=4000, **options):
+    posterior = mock_posterior(ForwardModel(400.0, 0.15), MOCK_A.bias, 2000.0, **options)
+    joint = chain_draws(posterior, joint_draws)
+    paper = chain_draws(posterior, paper_draws, scheme="paper")
     return {
         "joint against paper": compare(joint, paper),
         "paper against joint": compare(paper, joint),
     }
 
 
+def floor():
+    """A floor under the noise narrows the direction in which the paper's scheme is slowest."""
+    return nonlinear(500, 1500, priors=Priors(shot_noise=2000.0, rescale=False))
+
+
+CASES = {"linear": linear, "nonlinear": nonlinear, "floor": floor}
+
 if __name__ == "__main__":
-    for case in sys.argv[1:] or ("linear", "nonlinear"):
-        text = json.dumps({"linear": linear, "nonlinear": nonlinear}[case](), indent=1)
+    for case in sys.argv[1:] or CASES:
+        text = json.dumps(CASES[case](), indent=1)
         (Path(__file__).parent / "results" / f"samplers_{case}.json").write_text(text + "\n")

@@ -312,7 +312,7 @@ class OneLoopFitSpec(JobSpec):
     sampler: Metropolis = Metropolis()
     """The sampler."""
     metrics: Metrics = Metrics()
-    """The performance metrics."""
+    """How the fit is judged."""
 
     @property
     def free_cosmology(self) -> tuple[str, ...]:

@@ -61,7 +61,7 @@ class PowerSpectrumSpec(JobSpec):
     cross: PlacedTracers | None = None
     """A second field in the same box, which shares no tracer with the first."""
     power: Power = Power()
-    """The mesh and the bins."""
+    """How the spectrum is measured."""
 
     @model_validator(mode="after")
     def _one_box(self) -> Self:
