@@ -102,10 +102,10 @@ def linear():
     }
 
 
-def nonlinear(joint_draws=1500, paper_draws=4000, **options):
+def nonlinear(joint_draws=1500, paper_draws=4000, chains=4, **options):
     posterior = mock_posterior(ForwardModel(400.0, 0.15), MOCK_A.bias, 2000.0, **options)
-    joint = chain_draws(posterior, joint_draws)
-    paper = chain_draws(posterior, paper_draws, scheme="paper")
+    joint = chain_draws(posterior, joint_draws, chains)
+    paper = chain_draws(posterior, paper_draws, chains, scheme="paper")
     return {
         "joint against paper": compare(joint, paper),
         "paper against joint": compare(paper, joint),
@@ -114,7 +114,7 @@ def nonlinear(joint_draws=1500, paper_draws=4000, **options):
 
 def floor():
     """A floor under the noise narrows the direction in which the paper's scheme is slowest."""
-    return nonlinear(500, 1500, priors=Priors(shot_noise=2000.0, rescale=False))
+    return nonlinear(500, 1500, 2, priors=Priors(shot_noise=2000.0, rescale=False))
 
 
 CASES = {"linear": linear, "nonlinear": nonlinear, "floor": floor}
