@@ -10,14 +10,17 @@ from bao_kernels.errors import InputError
 from bao_kernels.forward.tidal import InvariantModes, TidalInvariants
 from bao_kernels.mesh import Modes
 from bao_kernels.native import pointwise
-from bao_kernels.native.fft import Field, Transform
+from bao_kernels.native.fft import Field, Transform, plane_nodes
 from bao_kernels.native.workspace import Workspace
 
 _GRADIENT = [Field(x=1), Field(y=1), Field(z=1)]
 
 
 class Particles(NamedTuple):
-    """`positions` (3, N) in units of the box, and `invariants` (2, N): (tr M)^2 and tr(M M)."""
+    """`positions` (3, N) in units of the box, and `invariants` (2, N): (tr M)^2 and tr(M M).
+
+    They are in the order of x, then of `plane_nodes`.
+    """
 
     positions: np.ndarray
     invariants: np.ndarray
@@ -48,7 +51,7 @@ class LPT:
         The pullback takes the cotangents of the positions and, if they were used, of the
         invariants, whose array it overwrites.
         """
-        positions, to_potential, inner = self._memory
+        positions, lattice, to_potential, inner = self._memory
         invariants, tidal_pullback = self._tidal(delta)
         if self._order == 1:
             source = delta.copy()
@@ -56,7 +59,7 @@ class LPT:
             source = self._source(invariants)[0]
             source[inner] += delta
         source *= to_potential
-        self._gradient.to_real(source, partial(pointwise.displace_lattice, self.size, positions))
+        self._gradient.to_real(source, partial(pointwise.displace_lattice, lattice, positions))
 
         def pullback(positions_cot: np.ndarray, invariants_cot: np.ndarray | None) -> np.ndarray:
             identity = np.eye(3, dtype=positions.dtype)
@@ -76,11 +79,12 @@ class LPT:
         return Particles(positions, invariants), pullback
 
     @cached_property
-    def _memory(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _memory(self) -> tuple[np.ndarray, ...]:
         # psi_k / L = i n source_k / (2 pi n^2)
         to_potential = 1 / (2 * np.pi * self._wide.squared_wavenumbers())
         return (
             self._workspace.empty((3, self.size**3)),
+            (plane_nodes(self.size) / self.size).astype(self._workspace.real),
             to_potential.astype(self._workspace.real),
             self._modes.index_in(self._wide),
         )

@@ -19,7 +19,10 @@ SMALLEST_GRID = 2 * TILE
 _SLAB_SCALARS = 100_000  # Two such buffers stay in a core's own cache.
 
 Visitor = Callable[[int, np.ndarray], object]
-"""Reads or fills `slab`, of shape (planes, fields, n * n), whose first plane has the given x."""
+"""Reads or fills `slab`, of shape (planes, fields, n * n), whose first plane has the given x.
+
+A plane is ordered as the last FFT leaves it: rows y and y + n / 2 alternate, node by node.
+"""
 
 
 class Field(NamedTuple):
@@ -38,6 +41,12 @@ def fast_size(at_least: float) -> int:
         size += 2
     rounder = -(-size // 16) * 16  # Estimated plans for these are two to three times as quick.
     return rounder if rounder < 1.07 * size and (2**30 * 3**2 * 5) % rounder == 0 else size
+
+
+def plane_nodes(size: int) -> np.ndarray:
+    """Return the integers (y, z) of the nodes of a slab's plane, with shape (2, size * size)."""
+    y, z, upper = np.indices((size // 2, size, 2)).reshape(3, -1)
+    return np.array([y + upper * (size // 2), z])
 
 
 class _Pass(NamedTuple):
@@ -120,7 +129,6 @@ class Transform:
             own.y.to_real.execute()
             passes.turn_y_lines(own.spatial, pairings, *shape, own.strip, own.spectral, True)
             own.z.to_real.execute()
-            passes.move_z_lines(own.spatial, slab, True)
             read(first, slab)
 
         self._sweep(self._planes, self._z_block, along_x)
@@ -139,7 +147,6 @@ class Transform:
         def along_z_and_y(own: _Buffers, first: int, count: int) -> None:
             slab, shape = self._slab(own, count), (len(self._fields), count)
             fill(first, slab)
-            passes.move_z_lines(own.spatial, slab, False)
             own.z.to_modes.execute()
             passes.turn_y_lines(own.spatial, pairings, *shape, own.strip, own.spectral, False)
             own.y.to_modes.execute()
@@ -173,7 +180,7 @@ class Transform:
 
     def _slab(self, own: _Buffers, count: int) -> np.ndarray:
         shape = count, len(self._fields), self.size**2
-        return own.spectral[: count * shape[1] * shape[2]].reshape(shape)
+        return own.spatial[: count * shape[1] * shape[2]].reshape(shape)
 
     def _mixed(self) -> np.ndarray:
         shape = self.size, len(self._stems), self._planes, 2 * self._runs.shape[1]

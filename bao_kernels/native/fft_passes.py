@@ -15,17 +15,17 @@ import numpy as np
 from bao_kernels.native.compile import helper, kernel
 from bao_kernels.native.simd import (
     TILE,
-    every,
-    interleave,
     load,
     pairs,
+    prefetch,
     store,
     swap_pairs,
     transpose_tile,
+    zeros,
 )
 
 _LANES = 2 * TILE
-_BOTH = 2 * _LANES
+_AHEAD = 1024  # Scalars.
 Array = np.ndarray
 
 
@@ -51,17 +51,24 @@ def _scale(
     count: int, add: bool,
 ) -> None:  # fmt: skip
     """Set `count` scalars of the target to, or increase them by, source x factors."""
-    whole = count - count % _LANES
-    for i in range(0, whole, _LANES):
+    if count < _LANES:
+        for i in range(0, count, 2):
+            pair = load(source, start + i, 2) * load(factors, factor_start + i, 2)
+            store(
+                target, target_start + i, pair + load(target, target_start + i, 2) if add else pair
+            )
+        return
+    # The last vector overlaps the one before it, so it is read before that is written.
+    end = count - _LANES
+    last = load(source, start + end, _LANES) * load(factors, factor_start + end, _LANES)
+    if add:
+        last = last + load(target, target_start + end, _LANES)
+    for i in range(0, end, _LANES):
         value = load(source, start + i, _LANES) * load(factors, factor_start + i, _LANES)
         if add:
             value = value + load(target, target_start + i, _LANES)
         store(target, target_start + i, value)
-    for i in range(whole, count, 2):
-        last = load(source, start + i, 2) * load(factors, factor_start + i, 2)
-        if add:
-            last = last + load(target, target_start + i, 2)
-        store(target, target_start + i, last)
+    store(target, target_start + end, last)
 
 
 @helper
@@ -84,7 +91,9 @@ def _unpack_line(
     """Write n^power times the coefficients low..high (n = 0 at `zero`) to a line in FFT order."""
     length = powers.shape[1]
     first = max(low, 0)
-    _clear(lines, line, length)
+    gap_start, gap_stop = 2 * (high + 1) if first == 0 else 0, length + 2 * min(low, 0)
+    for i in range(gap_start - gap_start % _LANES, gap_stop, _LANES):
+        store(lines, line + min(i, length - _LANES), zeros(lines, _LANES))
     _scale(
         packed, zero + 2 * first, powers, power * length + 2 * first,
         lines, line + 2 * first, 2 * (high + 1 - first), False,
@@ -149,10 +158,16 @@ def turn_x_lines(lines: Array, first: int, count: int, mixed: Array, to_mixed: b
     for plane in range(first, first + count):
         for stem in range(stems):
             start = (stem * planes + plane) * width
-            if to_mixed:
-                _transpose(lines, line, 2 * size, mixed, start, stride, rows, size)
-            else:
-                _transpose(mixed, start, stride, lines, line, 2 * size, size, rows)
+            for next_x in range(0, size, TILE):
+                x = min(next_x, size - TILE)
+                for row in range(0, rows, TILE):
+                    here, there = line + 2 * (row * size + x), start + x * stride + 2 * row
+                    for ahead in range(TILE, 2 * TILE):  # The CPU cannot guess such long strides.
+                        prefetch(mixed, there + ahead * stride)
+                    if to_mixed:
+                        transpose_tile(lines, here, 2 * size, mixed, there, stride)
+                    else:
+                        transpose_tile(mixed, there, stride, lines, here, 2 * size)
             line += 2 * size * rows
 
 
@@ -172,6 +187,8 @@ def move_y_lines(
             stem, power, repeated = fields[field, 0], fields[field, 1], fields[field, 2] != 0
             for plane in range(planes):
                 zero = ((x * stems + stem) * planes + plane) * width + 2 * reach
+                for i in range(0, width, _LANES):
+                    prefetch(mixed, zero + _AHEAD + i)
                 if to_lines:
                     _unpack_line(mixed, zero, -reach, reach, powers, power, lines, line)
                 else:
@@ -222,20 +239,3 @@ def turn_y_lines(
                 _blend(strip, direct, mirror, matrices, row + 2, y_lines, line + size, size)
         if to_z_lines:
             _transpose(strip, 0, size, z_lines, item * size * size, 2 * size, size, size // 2)
-
-
-@kernel
-def move_z_lines(z_lines: Array, slab: Array, to_slab: bool) -> None:
-    """Copy real parts to the lower half of each plane and imaginary parts to the upper; or back."""
-    half = slab.shape[2] // 2
-    for item in range(slab.shape[0] * slab.shape[1]):
-        start = 2 * item * half
-        for next_i in range(0, half, _LANES):
-            i = min(next_i, half - _LANES)
-            if to_slab:
-                both = load(z_lines, start + 2 * i, _BOTH)
-                store(slab, start + i, every(both, 2))
-                store(slab, start + half + i, every(swap_pairs(both), 2))
-            else:
-                lower, upper = load(slab, start + i, _LANES), load(slab, start + half + i, _LANES)
-                store(z_lines, start + 2 * i, interleave(lower, upper))

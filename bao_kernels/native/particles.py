@@ -11,13 +11,24 @@ from typing import Any
 import numpy as np
 
 from bao_kernels.native.compile import helper, kernel
-from bao_kernels.native.simd import every, fold, load, prefetch, store, zeros
+from bao_kernels.native.simd import (
+    every,
+    fold,
+    hold,
+    horner,
+    interleave,
+    load,
+    prefetch,
+    store,
+    unzip,
+    zeros,
+)
 from bao_kernels.native.workspace import Workspace
 
 Array = np.ndarray
-_BATCH = 128
+_BATCH = 32  # Few enough for their rows of the grid to stay in the innermost cache.
 _LANES = 16
-_BAND_BYTES = 40_000
+_AHEAD = 8 * _BATCH
 _STRIDE = 8  # Neighbours write overlapping rows, which stalls the CPU, so they take turns.
 
 
@@ -34,103 +45,118 @@ def _locate(
         u = (x - np.floor(x)) * real(size)
         u = u if u < real(size) else real(0)  # Rounding can reach the far edge. NaN lands here too.
         cell = np.floor(u)
-        cells[axis, p] = np.int32(cell)
+        cells[axis, p] = np.uint32(np.int32(cell))
         offsets[axis, p] = u - cell - real(0.5)
 
 
 @helper
-def _tabulate(window: Array, terms: int, width: int, offsets: Array, out: Array, slot: int) -> None:
-    """Write the weights of the nodes along x and y to out[slot], for a whole batch."""
-    for axis in range(2):
-        for node in range(width):
-            for p in range(0, _BATCH, _LANES):
-                t, value = load(offsets, axis * _BATCH + p, _LANES), zeros(out, _LANES)
-                for term in range(terms):
-                    value = value * t + window[slot, term, node]
-                store(out, ((slot * 2 + axis) * width + node) * _BATCH + p, value)
+def _prefetch_batch(array: Array, first: int) -> None:
+    for row in range(len(array)):
+        for p in range(first, first + _BATCH, _LANES):
+            prefetch(array, row * array.shape[1] + p)
 
 
 @cache
 def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, Any]:
     """Compile for one stencil shape: the loops over nodes and channels then unroll."""
     channels = _padded(weighted + unit)
-    lanes, chunk = width * channels, _LANES * channels
-    skip = int(unit)
+    lanes = width * channels
+    skip, masks = int(unit), max(weighted, 1)
+    record = 4 * channels  # A particle's gathered value, then its three slopes.
+
+    @helper
+    def tabulate(window: Array, slot: int, offsets: Array, table: Array) -> None:
+        """Write the weights (slot 0) or their slopes (1) along x and y, for a whole batch."""
+        for node in range(width):
+            polynomial = hold(window, slot * terms * width + node, width, terms, 1)
+            for axis in range(2):
+                for p in range(0, _BATCH, _LANES):
+                    weight = horner(polynomial, load(offsets, axis * _BATCH + p, _LANES))
+                    store(table, ((slot * 2 + axis) * width + node) * _BATCH + p, weight)
+
+    @helper
+    def find_corners(cells: Array, row_length: int) -> None:
+        """Replace each particle's cell along y by its place in a plane of the grid."""
+        for p in range(_BATCH):
+            cells[1, p] = cells[1, p] * np.uint32(row_length) + cells[2, p] * np.uint32(channels)
 
     @kernel
     def spread(
         positions: Array, weights: Array, shift: Any, window: Array, rows: Array, planes: Array,
-        reaches: Array, grid: Array, batches: Array, ahead: int,
+        reaches: Array, grid: Array, ahead: int,
     ) -> None:  # fmt: skip
         size, row_length = len(reaches), grid.shape[2]
-        cells = np.empty((3, _BATCH), np.int32)
+        cells = np.zeros((3, _BATCH), np.uint32)
         offsets = np.zeros((3, _BATCH), grid.dtype)
         table = np.empty(2 * width * _BATCH, grid.dtype)
-        for first in batches:
+        z_window = hold(rows, 0, lanes, terms, lanes)
+        first_channel = hold(rows, 2 * terms * lanes, lanes, 1, lanes)[0]
+        channel = hold(rows, (2 * terms + skip * min(weighted, 1)) * lanes, lanes, masks, lanes)
+        for first in range(0, positions.shape[1], _BATCH):
             count = min(_BATCH, positions.shape[1] - first)
             _locate(positions, 0, first, count, shift, size, cells, offsets)
             wanted = False
-            for cell in cells[0, :count]:
-                if reaches[np.uint32(cell)]:
+            for q in range(np.uintp(count)):
+                if reaches[cells[0, q]]:
                     wanted = True
                     break
             if not wanted:
                 continue
             for axis in range(1, 3):
                 _locate(positions, axis, first, count, shift, size, cells, offsets)
-            _tabulate(window, terms, width, offsets, table, 0)
+            find_corners(cells, row_length)
+            _prefetch_batch(positions, first + _AHEAD)
+            _prefetch_batch(weights, first + _AHEAD)
+            tabulate(window, 0, offsets, table)
             for phase in range(_STRIDE):
                 for q in range(np.uintp(phase), np.uintp(count), np.uintp(_STRIDE)):
-                    p, x = np.intp(q), np.uint32(cells[0, q])
+                    p, x, corner = np.intp(q), cells[0, q], np.intp(cells[1, q])
                     if not reaches[x]:
                         continue
-                    strength = load(rows, 2 * terms * lanes, lanes) if unit else zeros(rows, lanes)
+                    strength = first_channel * grid.dtype.type(unit)
                     for c in range(weighted):
-                        mask = load(rows, (2 * terms + skip + c) * lanes, lanes)
-                        strength = strength + mask * weights[c, np.uintp(first + p)]
-                    along_z = load(rows, 0, lanes)
-                    for term in range(1, terms):
-                        along_z = along_z * offsets[2, q] + load(rows, term * lanes, lanes)
-                    strength = strength * along_z
-                    corner = cells[1, q] * row_length + cells[2, q] * channels
-                    prefetch(
-                        grid, planes[x] + corner + ahead + np.intp(q % np.uintp(width)) * row_length
-                    )
+                        strength = strength + channel[c] * weights[c, np.uintp(first + p)]
+                    strength = strength * horner(z_window, offsets[2, q])
+                    along_y = hold(table, width * _BATCH + p, _BATCH, width, 1)
                     for i in range(width):
                         row = strength * table[np.uintp(i * _BATCH + p)]
                         at = planes[np.uintp(x + i)] + corner
+                        if i == width - 1:
+                            prefetch(grid, at + ahead)
                         for j in range(width):
-                            along_y = table[np.uintp((width + j) * _BATCH + p)]
-                            store(grid, at, load(grid, at, lanes) + row * along_y)
+                            store(grid, at, load(grid, at, lanes) + row * along_y[j])
                             at += row_length
 
     @kernel
     def gather(
         positions: Array, weights: Array, shift: Any, window: Array, rows: Array, planes: Array,
-        grid: Array, batches: Array, ahead: int, values: Array, slopes: Array | None,
+        grid: Array, start: int, stop: int, ahead: int, values: Array, slopes: Array | None,
     ) -> None:  # fmt: skip
         size, row_length = len(planes) - width + 1, grid.shape[2]
-        cells = np.empty((3, _BATCH), np.int32)
+        cells = np.zeros((3, _BATCH), np.uint32)
         offsets = np.zeros((3, _BATCH), grid.dtype)
         table = np.empty(4 * width * _BATCH, grid.dtype)
-        sums = np.zeros((4 * _BATCH + 1) * channels, grid.dtype)  # The value, then three slopes.
-        split = np.empty((channels, 4 * _BATCH), grid.dtype)
-        for first in batches:
-            count = min(_BATCH, positions.shape[1] - first)
+        sums = np.zeros(_BATCH * record, grid.dtype)
+        split = np.empty((record, _BATCH), grid.dtype)
+        z_window = hold(rows, 0, lanes, terms, lanes)
+        z_slopes = hold(rows, terms * lanes, lanes, terms, lanes)
+        for first in range(start, stop, _BATCH):
+            count = min(_BATCH, stop - first)
             for axis in range(3):
                 _locate(positions, axis, first, count, shift, size, cells, offsets)
-            _tabulate(window, terms, width, offsets, table, 0)
+            find_corners(cells, row_length)
+            _prefetch_batch(positions, first + _AHEAD)
+            _prefetch_batch(weights, first + _AHEAD)
+            tabulate(window, 0, offsets, table)
             if slopes is not None:
-                _tabulate(window, terms, width, offsets, table, 1)
+                tabulate(window, 1, offsets, table)
             for q in range(np.uintp(count)):
-                p, x = np.intp(q), np.uint32(cells[0, q])
-                corner = cells[1, q] * row_length + cells[2, q] * channels
-                prefetch(
-                    grid, planes[x] + corner + ahead + np.intp(q % np.uintp(width)) * row_length
-                )
+                p, x, corner = np.intp(q), cells[0, q], np.intp(cells[1, q])
                 value = slope_x = slope_y = zeros(grid, lanes)
                 for i in range(width):
                     at = planes[np.uintp(x + i)] + corner
+                    if i == width - 1:
+                        prefetch(grid, at + ahead)
                     across = across_slope = zeros(grid, lanes)
                     for j in range(width):
                         row = load(grid, at + j * row_length, lanes)
@@ -141,31 +167,26 @@ def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, An
                     value = value + across * along_x
                     slope_x = slope_x + across * table[np.uintp((2 * width + i) * _BATCH + p)]
                     slope_y = slope_y + across_slope * along_x
-                along_z, z_slope = load(rows, 0, lanes), load(rows, terms * lanes, lanes)
-                for term in range(1, terms):
-                    along_z = along_z * offsets[2, q] + load(rows, term * lanes, lanes)
-                    z_slope = z_slope * offsets[2, q] + load(rows, (terms + term) * lanes, lanes)
-                if weighted:
-                    store(sums, p * channels, fold(value * along_z, channels))
-                if slopes is not None:
-                    store(sums, (_BATCH + p) * channels, fold(slope_x * along_z, channels))
-                    store(sums, (2 * _BATCH + p) * channels, fold(slope_y * along_z, channels))
-                    store(sums, (3 * _BATCH + p) * channels, fold(value * z_slope, channels))
-            for c in range(weighted + skip):
-                for start in range(0, _BATCH if slopes is None else 4 * _BATCH, _LANES):
-                    interleaved = load(sums, start * channels + c, chunk)
-                    store(split, c * 4 * _BATCH + start, every(interleaved, channels))
+                along_z = horner(z_window, offsets[2, q])
+                if slopes is None:
+                    store(sums, p * record, fold((value * along_z,), channels))
+                else:
+                    slope_z = value * horner(z_slopes, offsets[2, q])
+                    products = value * along_z, slope_x * along_z, slope_y * along_z, slope_z
+                    store(sums, p * record, fold(products, channels))
+            for p in range(0, _BATCH, _LANES):
+                unzip(hold(sums, p * record, _LANES, record, _LANES), split, p, _BATCH)
             at = np.uintp(first)
             for c in range(weighted):
                 for q in range(np.uintp(count)):
                     values[c, at + q] = split[skip + c, q]
             if slopes is not None:
                 for axis in range(3):
-                    own = np.uintp((axis + 1) * _BATCH)
+                    own = (axis + 1) * channels
                     for q in range(np.uintp(count)):
-                        total = split[0, own + q] if unit else grid.dtype.type(0)
+                        total = split[own, q] if unit else grid.dtype.type(0)
                         for c in range(weighted):
-                            total += weights[c, at + q] * split[skip + c, own + q]
+                            total += weights[c, at + q] * split[own + skip + c, q]
                         slopes[axis, at + q] = total
 
     return spread, gather
@@ -179,35 +200,43 @@ def _plane_kernels(fields: int) -> tuple[Any, Any]:
     @kernel
     def drain(grid: Array, size: int, first: int, slab: Array) -> None:
         """Add the ghost cells to the cells they mirror, and copy planes to a slab of fields."""
-        length = size * channels
+        length, half = size * channels, size // 2
         for plane in range(len(slab)):
             x = first + plane
             for y in range(size, grid.shape[1]):
                 for i in range(grid.shape[2]):
                     grid[x, y - size, i] += grid[x, y, i]
-            for y in range(size):
-                row = grid[x, y]
-                for i in range(length, len(row)):
-                    row[i - length] += row[i]
+            for y in range(half):
+                lower, upper = grid[x, y], grid[x, y + half]
+                for i in range(length, len(lower)):
+                    lower[i - length] += lower[i]
+                    upper[i - length] += upper[i]
                 for next_z in range(0, size, _LANES):
                     z = min(next_z, size - _LANES)
                     for c in range(fields):
-                        values = every(load(row, z * channels + c, chunk), channels)
-                        store(slab, ((plane * fields + c) * size + y) * size + z, values)
+                        values = interleave(
+                            every(load(lower, z * channels + c, chunk), channels),
+                            every(load(upper, z * channels + c, chunk), channels),
+                        )
+                        store(slab, ((plane * fields + c) * size + 2 * y) * size + 2 * z, values)
 
     @kernel
     def fill(grid: Array, size: int, first: int, slab: Array) -> None:
-        length = size * channels
+        length, half = size * channels, size // 2
         for plane in range(len(slab)):
             x = first + plane
-            for y in range(grid.shape[1]):
-                row, at = grid[x, y], np.uintp(y % size * size)
+            for y in range(half):
+                lower, upper, at = grid[x, y], grid[x, y + half], np.uintp(2 * y * size)
                 for z in range(np.uintp(size)):
                     for c in range(channels):
-                        value = slab[plane, c, at + z] if c < fields else grid.dtype.type(0)
-                        row[z * np.uintp(channels) + np.uintp(c)] = value
-                for i in range(length, len(row)):
-                    row[i] = row[i - length]
+                        to, zero = z * np.uintp(channels) + np.uintp(c), grid.dtype.type(0)
+                        lower[to] = slab[plane, c, at + z + z] if c < fields else zero
+                        upper[to] = slab[plane, c, at + z + z + np.uintp(1)] if c < fields else zero
+                for i in range(length, len(lower)):
+                    lower[i], upper[i] = lower[i - length], upper[i - length]
+            for y in range(size, grid.shape[1]):
+                for i in range(grid.shape[2]):
+                    grid[x, y, i] = grid[x, y - size, i]
 
     return drain, fill
 
@@ -247,10 +276,11 @@ class ParticleGrid:
         side = size + self._width - 1
         self._shape = size + workspace.threads, side, side * channels
         self._planes = np.arange(side) % size
+        self._ahead = (side + self._width) * side * channels  # Into the next plane.
 
     def spread(self, positions: Array, weights: Array, shift: float = 0.0) -> None:
         """Replace the fields by the weights (weighted, N) at positions (3, N) + `shift` cells."""
-        grid, stencil, route = self._grid, self._stencil(shift), self._route(positions.shape[1])
+        grid, stencil = self._grid, self._stencil(shift)
 
         def spread_on_own_planes(thread: int, own: range) -> None:
             # Each thread sees every particle, and sends what falls elsewhere to a spare plane.
@@ -260,7 +290,7 @@ class ParticleGrid:
             owned = (own.start <= self._planes) & (self._planes < own.stop)
             reaches = np.convolve(owned, np.ones(self._width), "valid") > 0
             planes = np.where(owned, self._planes, spare) * grid[0].size
-            self._spread(positions, weights, *stencil, planes, reaches, grid, *route)
+            self._spread(positions, weights, *stencil, planes, reaches, grid, self._ahead)
 
         self._workspace.share(self.size, spread_on_own_planes)
 
@@ -272,12 +302,12 @@ class ParticleGrid:
 
         `slopes` (3, N), if given, receives the gradient of the sum of fields times weights.
         """
-        grid, (batches, ahead) = self._grid, self._route(positions.shape[1])
+        grid = self._grid
         arguments = positions, weights, *self._stencil(shift), self._planes * grid[0].size, grid
         self._workspace.share(
-            len(batches),
+            positions.shape[1],
             lambda _, own: self._gather(
-                *arguments, batches[own.start : own.stop], ahead, values, slopes
+                *arguments, own.start, own.stop, self._ahead, values, slopes
             ),
         )
 
@@ -290,17 +320,6 @@ class ParticleGrid:
         """Return a visitor that copies slabs into the grid, ready for `gather`."""
         grid = self._grid
         return lambda first, slab: self._fill(grid, self.size, first, slab)
-
-    def _route(self, count: int) -> tuple[Array, int]:
-        """Return each batch's first particle in visiting order, and how far ahead to prefetch."""
-        batches = np.arange(0, count, _BATCH)
-        if count != self.size**3:
-            return batches, 0
-        # Presumably a lattice. Sweeping a band of y through all x keeps its planes in the cache.
-        grid = self._grid
-        rows = max(_BAND_BYTES // grid[0, 0].nbytes, 8)
-        band = (batches // self.size % self.size // rows).astype(np.int16)
-        return batches[np.argsort(band, kind="stable")], (self._width + 1) * grid[0].size
 
     def _stencil(self, shift: float) -> tuple[Any, Array, Array]:
         to_first_node = (shift + 1 - self._width / 2) / self.size

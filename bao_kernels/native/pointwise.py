@@ -1,10 +1,22 @@
 """Node-by-node work on slabs (planes, fields, n * n) and stored fields (fields, n ** 3)."""
 
+from typing import Any
+
 import numpy as np
 
-from bao_kernels.native.compile import kernel
+from bao_kernels.native.compile import helper, kernel
 
 Array = np.ndarray
+
+
+@helper
+def _accumulate(target: Array, factor: Any, source: Array, add: bool) -> None:
+    if add:
+        for i in range(len(target)):
+            target[i] += factor * source[i]
+    else:
+        for i in range(len(target)):
+            target[i] = factor * source[i]
 
 
 @kernel
@@ -14,18 +26,13 @@ def mix_into_slab(matrix: Array, fields: Array, first: int, slab: Array) -> None
     for plane in range(len(slab)):
         start = (first + plane) * area
         for a in range(slab.shape[1]):
-            target, fresh = slab[plane, a], True
+            begun = False
             for b in range(len(fields)):
-                factor, source = matrix[a, b], fields[b, start : start + area]
-                if factor == 0:
-                    continue
-                if fresh:
-                    for i in range(area):
-                        target[i] = factor * source[i]
-                else:
-                    for i in range(area):
-                        target[i] += factor * source[i]
-                fresh = False
+                if matrix[a, b]:
+                    _accumulate(
+                        slab[plane, a], matrix[a, b], fields[b, start : start + area], begun
+                    )
+                    begun = True
 
 
 @kernel
@@ -35,34 +42,28 @@ def mix_from_slab(matrix: Array, fields: Array, add: bool, first: int, slab: Arr
     for plane in range(len(slab)):
         start = (first + plane) * area
         for b in range(len(fields)):
-            target, fresh = fields[b, start : start + area], not add
+            begun = add
             for a in range(slab.shape[1]):
-                factor, source = matrix[a, b], slab[plane, a]
-                if factor == 0:
-                    continue
-                if fresh:
-                    for i in range(area):
-                        target[i] = factor * source[i]
-                else:
-                    for i in range(area):
-                        target[i] += factor * source[i]
-                fresh = False
+                if matrix[a, b]:
+                    _accumulate(
+                        fields[b, start : start + area], matrix[a, b], slab[plane, a], begun
+                    )
+                    begun = True
 
 
 @kernel
-def displace_lattice(size: int, positions: Array, first: int, slab: Array) -> None:
-    """Add a slab of displacements to the lattice, in units of the box."""
-    nodes = (np.arange(size) / size).astype(slab.dtype)
+def displace_lattice(lattice: Array, positions: Array, first: int, slab: Array) -> None:
+    """Add a slab of displacements to the lattice, whose y and z in each plane are given."""
+    area = slab.shape[2]
     for plane in range(len(slab)):
-        x = first + plane
-        for y in range(size):
-            row, at = np.uintp(y * size), np.uintp((x * size + y) * size)
-            for axis in range(2):
-                node = nodes[y] if axis else nodes[x]
-                for z in range(np.uintp(size)):
-                    positions[axis, at + z] = node + slab[plane, axis, row + z]
-            for z in range(np.uintp(size)):
-                positions[2, at + z] = nodes[z] + slab[plane, 2, row + z]
+        start = (first + plane) * area
+        x, moved = slab.dtype.type((first + plane) / np.sqrt(area)), positions[0, start:]
+        for i in range(area):
+            moved[i] = x + slab[plane, 0, i]
+        for axis in range(1, 3):
+            moved = positions[axis, start:]
+            for i in range(area):
+                moved[i] = lattice[axis - 1, i] + slab[plane, axis, i]
 
 
 @kernel

@@ -1,8 +1,9 @@
-"""Sums and mixtures of packed fields, shell by shell. Sums are in double precision."""
+"""Sums and mixtures of packed fields, shell by shell. Products are summed in double precision."""
 
 import numpy as np
 
 from bao_kernels.native.compile import kernel
+from bao_kernels.native.simd import load, store, zeros
 
 Array = np.ndarray
 
@@ -25,19 +26,23 @@ def shell_products(fields: tuple[Array, ...], shell: Array, shells: int) -> Arra
     return sums
 
 
-@kernel
 def shell_mixture(factors: Array, fields: tuple[Array, ...], shell: Array) -> Array:
     """Return the sum over b of factors[shell, a, b] fields[b], for each a."""
+    real = fields[0].real.dtype
     out = np.empty((factors.shape[1], len(shell)), fields[0].dtype)
-    for i in range(len(shell)):
-        s = np.uint32(shell[i])
-        for a in range(len(out)):
-            real = imag = 0.0
-            for b in range(len(fields)):
-                real += factors[s, a, b] * fields[b][i].real
-                imag += factors[s, a, b] * fields[b][i].imag
-            out[a, i] = complex(real, imag)
+    scalars = tuple(np.ascontiguousarray(field, out.dtype).view(real) for field in fields)
+    _mix(factors.astype(real).ravel(), scalars, shell, out.view(real))
     return out
+
+
+@kernel
+def _mix(factors: Array, fields: tuple[Array, ...], shell: Array, out: Array) -> None:
+    for i in range(len(shell)):
+        for a in range(len(out)):
+            row, total = (shell[i] * len(out) + a) * len(fields), zeros(out, 2)
+            for b in range(len(fields)):
+                total = total + load(fields[b], 2 * i, 2) * factors[np.uintp(row + b)]
+            store(out, a * out.shape[1] + 2 * i, total)
 
 
 @kernel

@@ -6,6 +6,7 @@ checked. Lane counts must be compile-time constants.
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -14,6 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 TILE = 8  # Complex numbers along each side of a transposed tile.
+_FLAGS = ["contract", "nsz"]
 
 
 class Vector(types.Type):
@@ -114,24 +116,93 @@ def zeros(_: Any, array: Any, lanes: Any) -> Any:
 
 
 @_intrinsic
-def fold(_: Any, vector: Any, lanes: Any) -> Any:
-    """Cut a vector into pieces of `lanes` elements, and add the pieces."""
+def hold(_: Any, array: Any, index: Any, stride: Any, count: Any, lanes: Any) -> Any:
+    """Return a tuple of `count` vectors, `stride` apart; of scalars, if `lanes` is 1.
+
+    They stay in registers, whereas reads from an array are repeated after every store.
+    """
+    width = lanes.literal_value
+    result = types.UniTuple(
+        array.dtype if width == 1 else Vector(array.dtype, width), count.literal_value
+    )
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        items = []
+        for item in range(result.count):
+            at = builder.add(args[1], builder.mul(args[2], args[2].type(item)))
+            vector = builder.load(_address(context, builder, array, args[0], at, width), align=4)
+            items.append(builder.extract_element(vector, at.type(0)) if width == 1 else vector)
+        return context.make_tuple(builder, result, items)
+
+    return result(array, types.intp, types.intp, count, lanes), emit
+
+
+@_intrinsic
+def horner(_: Any, coefficients: Any, variable: Any) -> Any:
+    """Evaluate a polynomial from a tuple of coefficients, highest power first."""
+    vector = variable if isinstance(variable, Vector) else coefficients.dtype
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        t = _broadcast(context, builder, args[1], variable, vector)
+        value, *rest = (
+            _broadcast(context, builder, item, coefficients.dtype, vector)
+            for item in cgutils.unpack_tuple(builder, args[0])
+        )
+        for coefficient in rest:
+            value = builder.fadd(builder.fmul(value, t, flags=_FLAGS), coefficient, flags=_FLAGS)
+        return value
+
+    return vector(coefficients, variable), emit
+
+
+@_intrinsic
+def fold(_: Any, vectors: Any, lanes: Any) -> Any:
+    """Cut each of a tuple of vectors into pieces of `lanes` elements, add its pieces, and join.
+
+    The tuple's length is a power of 2. Folding vectors in pairs keeps the registers full.
+    """
     count = lanes.literal_value
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        value, length = args[0], vector.lanes
-        while length > count:
+        values, length = cgutils.unpack_tuple(builder, args[0]), vectors.dtype.lanes
+        while length > count or len(values) > 1:
             pieces = 2 if length // count % 2 == 0 else length // count
-            length //= pieces
-            value, *others = (
-                _shuffle(builder, value, value, range(piece * length, (piece + 1) * length))
+            span = values[0].type.count * min(len(values), 2)
+            masks = [
+                [i for i in range(span) if i % length * pieces // length == piece]
                 for piece in range(pieces)
-            )
-            for other in others:
-                value = builder.fadd(value, other)
-        return value
+            ]
+            values = [
+                reduce(builder.fadd, (_shuffle(builder, left, right, mask) for mask in masks))
+                for left, right in zip(values[::2], values[1::2] or values, strict=True)
+            ]
+            length //= pieces
+        return values[0]
 
-    return Vector(vector.dtype, count)(vector, lanes), emit
+    return Vector(vectors.dtype.dtype, count * vectors.count)(vectors, lanes), emit
+
+
+@_intrinsic
+def unzip(_: Any, vectors: Any, target: Any, start: Any, stride: Any) -> Any:
+    """Take n vectors that hold records of n numbers, and write each column to a row of `target`.
+
+    n is a power of 2.
+    """
+    lanes = vectors.dtype.lanes
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        rows = cgutils.unpack_tuple(builder, args[0])
+        for _ in range(len(rows).bit_length() - 1):
+            rows = [
+                _shuffle(builder, left, right, range(odd, 2 * lanes, 2))
+                for odd in (0, 1)
+                for left, right in zip(rows[::2], rows[1::2], strict=True)
+            ]
+        for row, value in enumerate(rows):
+            at = builder.add(args[2], builder.mul(args[3], args[3].type(row)))
+            builder.store(value, _address(context, builder, target, args[1], at, lanes), align=4)
+
+    return types.void(vectors, target, types.intp, types.intp), emit
 
 
 @_intrinsic
@@ -210,7 +281,7 @@ def _define(python_operator: Any, instruction: str) -> None:
                 _broadcast(context, builder, arg, kind, vector)
                 for arg, kind in zip(args, (left, right), strict=True)
             ]
-            return getattr(builder, instruction)(*operands, flags=["contract", "nsz"])
+            return getattr(builder, instruction)(*operands, flags=_FLAGS)
 
         return vector(left, right), emit
 

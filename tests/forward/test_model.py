@@ -8,6 +8,7 @@ from bao_kernels import ForwardModel
 from bao_kernels.errors import InputError
 from bao_kernels.forward.lpt import LPT
 from bao_kernels.mesh import Modes
+from bao_kernels.native.fft import plane_nodes
 from bao_kernels.native.workspace import Workspace
 
 
@@ -44,12 +45,13 @@ def test_a_plane_wave_steepens_into_bessel_harmonics():
 
 def test_crossed_waves_get_the_second_order_displacement():
     modes = Modes(1.0, 4)
-    x, y, _ = lattice = np.indices((16, 16, 16)).reshape(3, -1) / 16
+    x, y, _ = np.indices((16, 16, 16)) / 16
+    delta = modes.from_grid(0.3 * np.cos(2 * np.pi * x) + 0.2 * np.cos(2 * np.pi * y))
+    x, y = (axis[:, *plane_nodes(16)].ravel() for axis in (x, y))
     a, b = 2 * np.pi * x, 2 * np.pi * y
-    delta = modes.from_grid((0.3 * np.cos(a) + 0.2 * np.cos(b)).reshape(16, 16, 16))
     particles, _ = LPT(modes, 16, 2, Workspace("double"))(delta)
     expected = -(0.3 * np.sin(a) + 3 / 14 * 0.3 * 0.2 * np.sin(a) * np.cos(b)) / (2 * np.pi)
-    np.testing.assert_allclose((particles.positions - lattice)[0], expected, atol=1e-14)
+    np.testing.assert_allclose(particles.positions[0] - x, expected, atol=1e-14)
 
 
 @pytest.mark.parametrize("bias", ["lagrangian", "eulerian", "linear"])

@@ -3,6 +3,7 @@ import pytest
 
 from bao_kernels.errors import InputError
 from bao_kernels.mesh import Deposit, Modes, Window, catalogue_modes, grid_modes
+from bao_kernels.native.fft import plane_nodes
 from bao_kernels.native.particles import ParticleGrid
 from bao_kernels.native.workspace import Workspace
 
@@ -24,7 +25,9 @@ def assigned(name, positions, size=16):
     grid.spread(np.ascontiguousarray(positions), np.empty((0, positions.shape[1])))
     slab = np.empty((size, 1, size * size))
     grid.drainer()(0, slab)
-    return slab.reshape(size, size, size)
+    natural = np.empty((size, size, size))
+    natural[:, *plane_nodes(size)] = slab[:, 0]
+    return natural
 
 
 @pytest.mark.parametrize("name", HAND_WEIGHTS)

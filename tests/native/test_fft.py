@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bao_kernels.mesh import Modes
-from bao_kernels.native.fft import Field, Transform, fast_size
+from bao_kernels.native.fft import Field, Transform, fast_size, plane_nodes
 from bao_kernels.native.workspace import Workspace
 
 fields_of_two_sources = st.lists(
@@ -40,7 +40,7 @@ def test_derivatives_match_a_full_fft_and_have_an_adjoint(limit, margin, fields,
     planes = evaluate(transform, packed, len(fields))
     for index, field in enumerate(fields):
         factor = np.prod((1j * modes.wavenumbers()) ** np.array(field[1:])[:, None], axis=0)
-        expected = modes.to_grid(packed[field.source] * factor, size).reshape(size, -1)
+        expected = modes.to_grid(packed[field.source] * factor, size)[:, *plane_nodes(size)]
         np.testing.assert_allclose(planes[:, index], expected, atol=1e-12 * (1 + expected.std()))
 
     cot = rng.standard_normal(planes.shape)
