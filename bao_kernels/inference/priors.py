@@ -1,6 +1,7 @@
 """The priors of a field-level inference (Babić et al., section 5.1, and ours for catalogues)."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -30,6 +31,11 @@ class Priors:
     counted : bool
         Whether the data seem to be tracers although no shot noise is known. This changes no
         density, but a low noise is then taken for a collapse.
+    noise_power : (float, float), optional
+        Bounds on P_eps at k = 0 and at the cutoff, in (Mpc/h)^3, in place of the wide default.
+        The floor at `shot_noise` still holds.
+    coefficients : mapping
+        The mean and standard deviation of a normal prior, by operator, in place of `bias`.
     """
 
     beta: tuple[float, float] = (0.8, 1.2)
@@ -37,6 +43,8 @@ class Priors:
     shot_noise: float | None = None
     rescale: bool | None = None
     counted: bool = False
+    noise_power: tuple[float, float] | None = None
+    coefficients: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not 0.5 <= self.beta[0] < self.beta[1] <= 1.5:
@@ -45,6 +53,19 @@ class Priors:
             raise InputError(f"The bias prior must be 'gaussian' or 'flat', not {self.bias!r}.")
         if self.shot_noise is not None and not 0 < self.shot_noise < np.inf:
             raise InputError(f"shot_noise must be positive, not {self.shot_noise}.")
+        if self.noise_power is not None:
+            lowest, highest = self.noise_power
+            if not 0 < lowest < highest < np.inf:
+                raise InputError(
+                    f"The bounds of noise_power must ascend from above 0, not {self.noise_power}."
+                )
+            if highest <= (self.shot_noise or 0):
+                raise InputError(
+                    f"The prior on noise_power lies below the shot noise, {self.shot_noise:.4g}."
+                )
+        for name, (mean, sd) in self.coefficients.items():
+            if not (np.isfinite(mean) and 0 < sd < np.inf):
+                raise InputError(f"The prior on {name!r} needs a finite mean and a positive sd.")
 
     @property
     def rescale_terms(self) -> int:
@@ -53,10 +74,21 @@ class Priors:
 
     def noise_bounds(self, cell_volume: float) -> tuple[float, float]:
         """Return the range of the noise power, which holds at every kept k."""
+        if self.noise_power is not None:
+            return max(self.noise_power[0], self.shot_noise or 0), self.noise_power[1]
         lowest, highest = _SIGMA_EPS**2 * cell_volume
         if self.shot_noise is None:
             return lowest, highest
         return self.shot_noise, max(highest, 1e4 * self.shot_noise)
+
+    def draw_noise(self, rng: np.random.Generator, cell_volume: float) -> np.ndarray:
+        """Draw ln P_eps at k = 0 and at the cutoff.
+
+        Uniform in sigma_eps and sigma_eps2, within the bounds, is uniform in ln P_eps at k = 0 and
+        in sqrt(P_eps) at the cutoff.
+        """
+        bounds = self.noise_bounds(cell_volume)
+        return np.array([rng.uniform(*np.log(bounds)), 2 * np.log(rng.uniform(*np.sqrt(bounds)))])
 
     def bias_normal(self, operators: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean and the precision of each coefficient."""
@@ -64,4 +96,10 @@ class Priors:
         sd = np.full(len(operators), _BIAS_SD if self.bias == "gaussian" else np.inf)
         if self.bias == "gaussian" and self.shot_noise is not None:
             sd[operators.index("laplacian_delta")] = _TRACER_LAPLACIAN_SD
+        for name, normal in self.coefficients.items():
+            if name not in operators:
+                raise InputError(
+                    f"A prior is given for {name!r}, but the operators are {', '.join(operators)}."
+                )
+            mean[operators.index(name)], sd[operators.index(name)] = normal
         return mean, sd**-2

@@ -1,7 +1,7 @@
 """The job that infers the BAO scale at field level."""
 
 import math
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -11,6 +11,8 @@ from bao_service.specs.data import Data, Redshift
 
 # Modes across the cutoff sphere. Fewer cannot resolve a wiggle; more overflow any one machine.
 MIN_GRID, MAX_GRID = 4, 1024
+
+Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
 
 
 class Model(Section):
@@ -51,11 +53,20 @@ class Priors(Section):
     """The prior on the bias coefficients."""
     rescale: bool | None = None
     """Marginalise a smooth rescaling of the spectrum. By default, if there is shot noise."""
+    noise_power: Pair | None = None
+    """Bounds on the noise power at every k, in (Mpc/h)³. The floor at V/N still holds."""
+    coefficients: dict[str, Pair] | None = None
+    """[mean, sd] of a normal prior by operator, in place of `bias`: `{delta = [1.5, 0.1]}`."""
 
     @model_validator(mode="after")
     def _ordered_bounds(self) -> Self:
         if not 0.5 <= self.beta[0] < self.beta[1] <= 1.5:
             raise ValueError("'beta' must be [low, high] with 0.5 <= low < high <= 1.5")
+        if self.noise_power and not 0 < self.noise_power[0] < self.noise_power[1]:
+            raise ValueError("'noise_power' must be [low, high] with 0 < low < high")
+        for name, (_, sd) in (self.coefficients or {}).items():
+            if sd <= 0:
+                raise ValueError(f"'coefficients': {name!r} must be [mean, sd] with sd > 0")
         return self
 
 

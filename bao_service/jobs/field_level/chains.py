@@ -28,12 +28,15 @@ def chain_maker(
     spec: FieldLevelSpec, prepared: Arrays, model: ForwardModel
 ) -> Callable[[int], StoredChain]:
     """Return the maker of chains by index. They share one posterior, and so its buffers."""
+    noise, normals = spec.priors.noise_power, spec.priors.coefficients or {}
     priors = Priors(
         beta=(spec.priors.beta[0], spec.priors.beta[1]),
         bias=spec.priors.bias,
         shot_noise=float(prepared["shot_noise"]) if "shot_noise" in prepared else None,
         rescale=spec.priors.rescale,
         counted=bool(prepared.get("counted", False)),
+        noise_power=(noise[0], noise[1]) if noise else None,
+        coefficients={name: (mean, sd) for name, (mean, sd) in normals.items()},
     )
     template = wiggle_template(spec, LinearSpectrum(prepared["k"], prepared["power"]))
     posterior = FieldLevelPosterior(
