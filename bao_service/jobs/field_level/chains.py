@@ -24,10 +24,10 @@ def wiggle_template(spec: FieldLevelSpec, spectrum: LinearSpectrum) -> WiggleTem
     return template_of(spectrum, spec.model.wiggles, spec.model.wiggle_amplitude)
 
 
-def chain_maker(
+def posterior_of(
     spec: FieldLevelSpec, prepared: Arrays, model: ForwardModel
-) -> Callable[[int], StoredChain]:
-    """Return the maker of chains by index. They share one posterior, and so its buffers."""
+) -> FieldLevelPosterior:
+    """Return the posterior of the prepared data, under the priors that [priors] states."""
     noise, normals = spec.priors.noise_power, spec.priors.coefficients or {}
     priors = Priors(
         beta=(spec.priors.beta[0], spec.priors.beta[1]),
@@ -39,9 +39,16 @@ def chain_maker(
         coefficients={name: (mean, sd) for name, (mean, sd) in normals.items()},
     )
     template = wiggle_template(spec, LinearSpectrum(prepared["k"], prepared["power"]))
-    posterior = FieldLevelPosterior(
+    return FieldLevelPosterior(
         model, prepared["data_modes"], template, priors, spec.sampler.marginalise_bias
     )
+
+
+def chain_maker(
+    spec: FieldLevelSpec, prepared: Arrays, model: ForwardModel
+) -> Callable[[int], StoredChain]:
+    """Return the maker of chains by index. They share one posterior, and so its buffers."""
+    posterior = posterior_of(spec, prepared, model)
     initial = None
     if known := spec.initial_field:
         initial = InitialField(prepared["initial_modes"], beta=known.beta, fixed=known.fixed)
