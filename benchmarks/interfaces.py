@@ -39,6 +39,7 @@ JOBS = {
     "reconstruction": _CATALOGUE + "[reconstruction]\nbias = 1.2\n",
     "field_level": _CATALOGUE + _CHAINS,
     "compare": _CATALOGUE + _CHAINS,
+    "coverage": """mocks = 2\n[mock]\npreset = "A"\nbox = {box}\ncatalog = true\n""" + _CHAINS,
     "one_loop_fit": """[data]\nbox = {box}\nredshift = 0.0
 gg.file = "power_spectrum-library/power.txt"
 [cosmology]\nOmega_m = 0.3\nOmega_b = 0.047\nh = 0.7\nn_s = 0.967\nsigma8 = 0.85

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 from bao_kernels.errors import InputError
 from bao_service.specs.base import JobSpec, nearest
 from bao_service.specs.compare import CompareSpec
+from bao_service.specs.coverage import CoverageSpec
 from bao_service.specs.field_level import FieldLevelSpec
 from bao_service.specs.mock import MockSpec
 from bao_service.specs.one_loop_fit import OneLoopFitSpec
@@ -32,6 +33,7 @@ KINDS = {
     "reconstruction": Kind(ReconstructionSpec, "bao_service.jobs.reconstruction"),
     "compare": Kind(CompareSpec, "bao_service.jobs.compare"),
     "one_loop_fit": Kind(OneLoopFitSpec, "bao_service.jobs.one_loop_fit"),
+    "coverage": Kind(CoverageSpec, "bao_service.jobs.coverage"),
 }
 
 

@@ -1,16 +1,18 @@
 """Share cores and memory among a job's workers, and keep those workers alive."""
 
 import signal
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from bao_kernels.errors import BaofieldError
 from bao_service.executors.base import LOST, Executor, Worker
 from bao_service.executors.local import wind_down
 from bao_service.jobs.turns import Turns
-from bao_service.jobs.worker import EXIT_DAMAGED, EXIT_DISK_FULL, Assignment
+from bao_service.jobs.worker import EXIT_DAMAGED, EXIT_DISK_FULL
 from bao_service.store.chain import ChainFolder
-from bao_service.store.fence import DiskFullError
+from bao_service.store.fence import DiskFullError, numbered
 from bao_service.store.folder import JobFolder
 from bao_service.store.formats import DamagedError
 
@@ -39,16 +41,51 @@ class Layout:
         return cls(chains, workers, executor.cores // workers)
 
     def __str__(self) -> str:
-        chains = _counted(self.chains, "chain", "chains")
+        return self.described("chain")
+
+    def described(self, unit: str) -> str:
+        """Return the layout in words, given the name of what the workers share out."""
+        units = _counted(self.chains, unit, f"{unit}s")
         processes = _counted(self.workers, "process", "processes")
-        return f"{chains} in {processes} of {_counted(self.threads, 'thread', 'threads')}"
+        return f"{units} in {processes} of {_counted(self.threads, 'thread', 'threads')}"
+
+
+class Assignment(Protocol):
+    """What a pool must know of a worker: its number, its threads, and where it takes turns."""
+
+    @property
+    def worker(self) -> int: ...
+
+    @property
+    def threads(self) -> int: ...
+
+    @property
+    def turns(self) -> str: ...
+
+    def arguments(self) -> list[str]:
+        """Return the arguments with which Python runs this worker."""
+
+
+def committed_iterations(job: JobFolder) -> int:
+    """Return the iterations of all chains that would survive a crash."""
+    return sum(ChainFolder(job, index).committed() for index in numbered(job.chains_path))
 
 
 class Pool:
-    """A job's running workers. Leaving the context ends them."""
+    """A job's running workers. Leaving the context ends them.
 
-    def __init__(self, executor: Executor, job: JobFolder, assignments: list[Assignment]) -> None:
+    `committed` grows with the saved work, and tells whether restarting a worker is of any use.
+    """
+
+    def __init__(
+        self,
+        executor: Executor,
+        job: JobFolder,
+        assignments: Sequence[Assignment],
+        committed: Callable[[JobFolder], int] = committed_iterations,
+    ) -> None:
         self._executor, self._job, self._assignments = executor, job, assignments
+        self._committed = committed
         self._workers: dict[int, Worker] = {}
         self._committed_at_start: dict[int, int] = {}
         self._fruitless = dict.fromkeys(range(len(assignments)), 0)
@@ -73,7 +110,7 @@ class Pool:
                 notes.append(self._account_for_exit(assignment, status))
             # At once, for the others to take over while its successor waits for a place.
             Turns(Path(assignment.turns), number).release_predecessors()
-            self._committed_at_start[number] = self._committed(assignment)
+            self._committed_at_start[number] = self._committed(self._job)
             self._workers[number] = self._executor.start(
                 assignment.arguments(), assignment.threads, self._job.log_file(number)
             )
@@ -87,7 +124,7 @@ class Pool:
             raise DiskFullError(self._job.path)
         if status == EXIT_DAMAGED:
             raise DamagedError(self._job.chains_path, cause)
-        progressed = self._committed(assignment) > self._committed_at_start[number]
+        progressed = self._committed(self._job) > self._committed_at_start[number]
         self._fruitless[number] = tries = 0 if progressed else self._fruitless[number] + 1
         if tries >= (MAX_KILLS if status in _ENDED_FROM_OUTSIDE else MAX_CRASHES):
             raise BaofieldError(
@@ -95,9 +132,6 @@ class Pool:
                 f"Its log is {log}."
             )
         return f"Worker {number} stopped ({cause}); resuming from its checkpoint."
-
-    def _committed(self, assignment: Assignment) -> int:
-        return sum(ChainFolder(self._job, index).committed() for index in range(assignment.chains))
 
 
 def stop_cause(status: int, log: Path) -> str:

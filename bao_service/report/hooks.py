@@ -1,6 +1,7 @@
 """What a kind of job adds to its report, through optional functions of its runner module.
 
 summary(result)                    lines to print, given the content of result.json
+provisional(folder)                lines to print while there is no result yet
 figures(folder)                    figures by file name; also called while the job runs
 truth_figures(folder, true_field)  more figures, if the user has the true linear field
 sub_jobs(folder)                   the jobs inside this one, which get reports of their own
@@ -21,6 +22,11 @@ if TYPE_CHECKING:
 def summary(result: dict[str, Any]) -> list[str]:
     """Return the lines that a result's kind adds to the summary."""
     return _call(result["kind"], "summary", result) or []
+
+
+def provisional(folder: JobFolder) -> list[str]:
+    """Return what the kind of an unfinished job can say so far."""
+    return _call(folder.identity()["spec"]["kind"], "provisional", folder) or []
 
 
 def figures(folder: JobFolder, true_field: np.ndarray | None = None) -> dict[str, "Figure"]:

@@ -19,6 +19,7 @@ from bao_service.store.chain import ChainFolder
 from bao_service.store.fence import numbered
 from bao_service.store.folder import JobFolder
 
+_GOOD_VERDICTS = ("converged", "constrained", "calibrated")
 _COLUMNS = {
     "mean": ("mean", "#.5g"),
     "sd": ("sd", "#.3g"),
@@ -56,7 +57,7 @@ def print_result(result: dict[str, Any], console: Console) -> None:
     for warning in result.get("warnings", ()):
         _say(console, f"Warning: {warning}", "yellow")
     if verdict := result.get("verdict"):
-        style = "bold green" if verdict in ("converged", "constrained") else "bold yellow"
+        style = "bold green" if verdict in _GOOD_VERDICTS else "bold yellow"
         _say(console, f"Verdict: {verdict}. {result.get('reason', '')}", style)
 
 
@@ -93,6 +94,9 @@ def _print_unfinished(folder: JobFolder, status: dict[str, Any], console: Consol
         _say(console, progress_line(Progress(**progress | {"tasks": tasks})))
     if draws := read_posterior(folder.zarr_path):
         console.print(_parameter_table(summarise_all(draws)))
+    for line in (lines := hooks.provisional(folder)):
+        _say(console, line)
+    if draws or lines:
         _say(console, "These figures are provisional: the job has no verdict yet.", "yellow")
 
 

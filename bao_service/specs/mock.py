@@ -43,6 +43,10 @@ class MockSettings(Section):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
+        return self.require_truth()
+
+    def require_truth(self) -> Self:
+        """Refuse settings from which no mock can be drawn."""
         missing = [key for key in ("cutoff", "bias", "noise_power") if getattr(self, key) is None]
         if missing and not self.preset:
             raise ValueError(f"give 'preset', or {', '.join(missing)}")

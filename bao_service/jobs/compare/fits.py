@@ -59,26 +59,24 @@ def run_fits(job: Job, spec: CompareSpec) -> Fits:
             return read_fits(job.folder)
 
     spectrum = LinearSpectrum(job.prepared["k"], job.prepared["power"])
-    analysis, measured = _measure(job, spec, spectrum)
+    catalogue, threads = catalogue_of(data_of(spec, job.folder)), job.runtime.executor.cores
+    analysis = analysis_of(spec, catalogue, spectrum, threads)
+    job.runtime.observer.note(
+        f"Reconstructing with the bias {analysis.bias:.2f} and "
+        f"R = {analysis.recipe.smoothing:.3g} Mpc/h."
+    )
+    measured = analysis.spectra(catalogue.positions, catalogue.weights, threads)
+    del catalogue  # The templates need its memory.
     chosen = {"bias": analysis.bias, **asdict(analysis.recipe)}
     if spec.fit.template == "mocks":
         templates = cached_templates(job, spec, spectrum, analysis)
-        fitted = list(map(fit_mock_templates, measured, templates))
+        fitted = dict(zip(STAGES, map(fit_mock_templates, measured, templates), strict=True))
     else:
-        noise_power = float(measured[1].shot_noise[0]) / analysis.bias**2
-        expected = {
-            "damping_before": expected_damping(spectrum),
-            "damping_after": expected_damping(spectrum, analysis.recipe.smoothing, noise_power),
-        }
-        chosen |= expected | spec.fit.model_dump(include=set(expected), exclude_none=True)
-        chosen["terms"] = spec.fit.terms or default_terms(measured[0].bins)
-        fitted = [
-            _fit_damped(spec, spectrum, power, chosen[key])
-            for power, key in zip(measured, expected, strict=True)
-        ]
+        fitted, damped = damped_fits(spec, spectrum, analysis, measured)
+        chosen |= damped
     for name, power in zip(TABLES.values(), measured, strict=True):
         write_power(job, name, power_table(power))
-    _write(job, Fits(dict(zip(STAGES, fitted, strict=True)), chosen))
+    _write(job, Fits(fitted, chosen))
     return read_fits(job.folder)
 
 
@@ -94,18 +92,35 @@ def read_fits(folder: JobFolder) -> Fits:
     return Fits({s: fit_of(s) for s in STAGES}, {name: x.item() for name, x in chosen.items()})
 
 
-def _measure(
-    job: Job, spec: CompareSpec, spectrum: LinearSpectrum
-) -> tuple[StandardAnalysis, tuple[PowerSpectrum, PowerSpectrum]]:
-    catalogue, threads = catalogue_of(data_of(spec, job.folder)), job.runtime.executor.cores
+def analysis_of(
+    spec: CompareSpec, catalogue: Catalogue, spectrum: LinearSpectrum, threads: int
+) -> StandardAnalysis:
+    """Return the bias, the recipe and the bins with which to measure a catalogue."""
     bias = known_bias(spec) or _measured_bias(catalogue, spectrum, threads)
     recipe = recipe_of(reconstruction_settings(spec, bias), catalogue.box)
-    job.runtime.observer.note(
-        f"Reconstructing with the bias {bias:.2f} and R = {recipe.smoothing:.3g} Mpc/h."
-    )
     edges = fit_edges(spec.model.cutoff, spec.fit.k_min, spec.fit.bin_width)
-    analysis = StandardAnalysis(catalogue.box, bias, recipe, edges)
-    return analysis, analysis.spectra(catalogue.positions, catalogue.weights, threads)
+    return StandardAnalysis(catalogue.box, bias, recipe, edges)
+
+
+def damped_fits(
+    spec: CompareSpec,
+    spectrum: LinearSpectrum,
+    analysis: StandardAnalysis,
+    measured: tuple[PowerSpectrum, PowerSpectrum],
+) -> Fits:
+    """Fit damped wiggles to P(k) before and after reconstruction."""
+    noise_power = float(measured[1].shot_noise[0]) / analysis.bias**2
+    expected = {
+        "damping_before": expected_damping(spectrum),
+        "damping_after": expected_damping(spectrum, analysis.recipe.smoothing, noise_power),
+    }
+    chosen = expected | spec.fit.model_dump(include=set(expected), exclude_none=True)
+    chosen["terms"] = spec.fit.terms or default_terms(measured[0].bins)
+    fitted = {
+        stage: _fit_damped(spec, spectrum, power, chosen[key])
+        for stage, power, key in zip(STAGES, measured, expected, strict=True)
+    }
+    return Fits(fitted, chosen)
 
 
 def _measured_bias(catalogue: Catalogue, spectrum: LinearSpectrum, threads: int) -> float:
