@@ -20,6 +20,8 @@ from bao_service.jobs.estimates import format_bytes
 
 # Requests that take longer to finish, such as downloads, are cut off; clients repeat them.
 _SHUTDOWN_SECONDS = 2
+# Longer than clients and proxies keep a connection, so that none is closed just as it is reused.
+_IDLE_SECONDS = 125
 
 
 def serve(options: Options) -> None:
@@ -41,7 +43,11 @@ def serve(options: Options) -> None:
         _announce(options, listener, jobs, token if generated else None)
         app = create_app(options, jobs, token)
         config = uvicorn.Config(
-            app, log_level="warning", ws="none", timeout_graceful_shutdown=_SHUTDOWN_SECONDS
+            app,
+            log_level="warning",
+            ws="none",
+            timeout_keep_alive=_IDLE_SECONDS,
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
         )
         app.state.server = uvicorn.Server(config)
         with suppress(KeyboardInterrupt):

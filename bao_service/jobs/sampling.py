@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -109,17 +110,15 @@ class _Coordinator:
     def repair(self) -> None:
         """Shut out earlier writers, and take each chain back to before any damage."""
         self._record_rounds()
-        if self._failure() or not self._resuming:
+        if self._failure():
             return
+        # This also gives every chain its folder before any draws, so readers never see only some.
         for chain in self._chains:
-            writer = ChainWriter(chain)
-            if not self._job.fence.held:  # Then the schedule is outdated, and must delete nothing.
-                raise SupersededError(self._job.folder.path)
-            if damage := writer.repair(required=self._rounds.undecided()):
+            if damage := self._repair(chain):
                 self._note(f"{damage.path} is damaged, so chain {chain.index} goes back before it.")
             if resumes_at := chain.committed():
                 self._note(f"Chain {chain.index} resumes at iteration {resumes_at}.")
-            else:
+            elif self._resuming:
                 self._note(f"Chain {chain.index} has no checkpoint, and starts again.")
 
     def run(self) -> Samples:
@@ -144,6 +143,14 @@ class _Coordinator:
         self._publish()
         self._report_progress(finished=True)
         return Samples(self._trace, self._rounds.warmup)
+
+    def _repair(self, chain: ChainFolder) -> DamagedError | None:
+        while self._job.fence.held:
+            with suppress(SupersededError):  # By a stale worker, which will not keep the chain.
+                writer = ChainWriter(chain)
+                if self._job.fence.held:  # Else the schedule is outdated, and must delete nothing.
+                    return writer.repair(required=self._rounds.undecided())
+        raise SupersededError(self._job.folder.path)
 
     def _assignments(self) -> list[Assignment]:
         plan = self._plan

@@ -5,7 +5,6 @@ an immutable block once there are enough, which keeps a commit's cost independen
 """
 
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -72,9 +71,13 @@ class ChainFolder:
         self, start: int = 0, stop: int | None = None, keys: Collection[str] | None = None
     ) -> Arrays:
         """Return committed rows of a live chain, at a cost set only by how many are asked for."""
-        with suppress(DamagedError):  # The writer may just have replaced its newest checkpoint.
-            return self._rows(start, stop, keys)
-        return self._rows(start, stop, keys)
+        while newest := self.committed():
+            try:
+                return self._rows(newest, start, stop, keys)
+            except DamagedError:
+                if self.committed() == newest:  # Otherwise the writer has just replaced it.
+                    raise
+        return {}
 
     def averages(self, iteration: int) -> Arrays:
         """Return the running averages as they were at a checkpoint."""
@@ -105,9 +108,9 @@ class ChainFolder:
         for name, (count, ndim) in snapshot_counts.items():
             yield from (self.snapshot_file(name, number, ndim) for number in range(count))
 
-    def _rows(self, start: int, stop: int | None, keys: Collection[str] | None) -> Arrays:
-        if not (newest := self.committed()):
-            return {}
+    def _rows(
+        self, newest: int, start: int, stop: int | None, keys: Collection[str] | None
+    ) -> Arrays:
         stop = newest if stop is None else min(stop, newest)
         start = min(start, stop)
         parts = [

@@ -40,7 +40,7 @@ class Toy:
         self.folder = JobFolder(directory / "job")
         self.centre = directory / "centre.txt"
         self.centre.write_text("1.0")
-        self.processes = []
+        self.gate, self.processes = directory / "gate", []
 
     def spec(self, **settings):
         return self.module.ToySpec(**{"centre": self.centre, **settings})
@@ -55,9 +55,10 @@ class Toy:
         job = self.centre.with_name(f"job-{len(self.processes)}.toml")
         lines = [f"{key} = {value}" for key, value in settings.items()]
         job.write_text("\n".join(['kind = "toy"', 'centre = "centre.txt"', *lines]))
+        pace = {"TOY_DELAY_0": "0.005", "TOY_DELAY_1": "0.005", "TOY_GATE": str(self.gate)}
         process = psutil.Popen(
             [sys.executable, self.module.__file__, "run", job, "--out", self.folder.path, *options],
-            env=os.environ | {"TOY_DELAY_0": "0.02", "TOY_DELAY_1": "0.02"} | dict(environment),
+            env=os.environ | pace | dict(environment),
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
@@ -67,15 +68,29 @@ class Toy:
         self.processes.append(process)
         return process
 
+    def hold(self, rounds):
+        """Let a started job decide on only so many rounds, so that it cannot outrun the test."""
+        self.gate.write_text(str(self.module.WARMUP + (rounds + 1) * self.spec().round_draws))
+
+    def release(self):
+        self.gate.unlink()
+
+    def advance(self, rounds, chains=2):
+        """Hold the job at a later round, and wait for a new checkpoint of every chain."""
+        before = {chain: chain.committed() for chain in map(self.chain, range(chains))}
+        self.hold(rounds)
+        self.wait_until(lambda: all(chain.committed() > was for chain, was in before.items()))
+
     def chain(self, index):
         return ChainFolder(self.folder, index)
 
     @staticmethod
     def wait_until(condition):
         deadline = time.monotonic() + 120
-        while not condition():
+        while not (value := condition()):
             assert time.monotonic() < deadline
             time.sleep(0.05)
+        return value
 
     def wait_for_exit(self, processes):
         def has_exited(process):

@@ -2,12 +2,17 @@
 
 import ctypes
 import io
+import math
+import mmap
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
+from pathlib import Path
 
+import psutil
 import pytest
 import typer
 from rich.console import Console
@@ -16,6 +21,7 @@ from typer.testing import CliRunner
 from bao_kernels.errors import NoiseCollapseError
 from bao_service import cli
 from bao_service.cli import app, parse_duration
+from bao_service.jobs import lifecycle
 from bao_service.jobs.progress import Progress, Task
 from bao_service.report.display import Display
 
@@ -26,16 +32,17 @@ def report(toy):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_checkpoints_in_the_middle_of_a_round(toy, number):
-    chain, process = toy.chain(0), toy.start(round_draws=400)
+    settings = {"round_draws": 5000, "max_draws": 5000}  # Minutes, at this pace.
+    chain, process = toy.chain(0), toy.start(environment={"TOY_DELAY_0": "0.03"}, **settings)
     toy.wait_until(lambda: chain.activity().get("iteration", 0) > toy.module.WARMUP)
     process.send_signal(number)
 
     assert process.communicate()[1] == "Interrupted. Run the same command to resume.\n"
     assert process.returncode == 128 + number
-    assert toy.module.WARMUP < chain.committed() == chain.activity()["iteration"] < 400
+    assert toy.module.WARMUP < chain.committed() == chain.activity()["iteration"] < 5000
     assert "It was interrupted" in report(toy).output
-    toy.run(round_draws=400)
-    toy.assert_as_uninterrupted(round_draws=400)
+    toy.run(**settings)
+    toy.assert_as_uninterrupted(**settings)
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
@@ -80,12 +87,14 @@ def test_durations():
 
 
 def test_frozen_processes_that_wake_after_a_takeover_change_nothing(toy):
+    toy.hold(0)
     first = toy.start(target_ess=150)
-    toy.wait_until(lambda: toy.chain(0).committed() and toy.chain(1).committed())
+    toy.advance(4)
     frozen = [first, *first.children()]
     for process in frozen:
         process.suspend()
     try:
+        toy.release()
         toy.run(target_ess=150)
         files = [path for path in toy.folder.path.rglob("*") if path.suffix in (".npz", ".json")]
         before = [file.read_bytes() for file in files]
@@ -100,33 +109,50 @@ def test_frozen_processes_that_wake_after_a_takeover_change_nothing(toy):
 
 
 def test_a_real_full_disk_stops_the_job_and_loses_nothing(toy, tmp_path):
-    disk, job = tmp_path / "disk", tmp_path / "job.toml"
+    disk, job, folder = tmp_path / "disk", tmp_path / "job.toml", toy.folder.path
     disk.mkdir()
     isolated = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
-    mount = f"mount -t tmpfs -o size=400k tmpfs {disk}"
+    mount = f"mount -t tmpfs tmpfs {disk}"
     if not shutil.which("unshare") or subprocess.run([*isolated, mount]).returncode:
         pytest.skip("A small filesystem cannot be mounted here")
+    # One chain can fill the disk before the other starts, so both get something to lose first.
+    settings = {"snapshot_every": 1, "target_ess": 150}
+    toy.run(max_draws=10, **settings)
+    files = filter(Path.is_file, folder.rglob("*"))
+    pages = sum(math.ceil(file.stat().st_size / mmap.PAGESIZE) for file in files)
+    # Each draw takes a page for its snapshot, and the job needs at least 150.
+    size = (pages + 50) * mmap.PAGESIZE + lifecycle._RESERVE_BYTES
     job.write_text('kind = "toy"\ncentre = "centre.txt"\nsnapshot_every = 1\ntarget_ess = 150')
     run = f"{sys.executable} {toy.module.__file__} run {job} --out {disk}/job"
-    script = f"{mount}; {run}; echo $?; cp -r {disk}/job {toy.folder.path}"
+    script = f"{mount} -o size={size}; mv {folder} {disk}; {run}; echo $?; mv {disk}/job {folder}"
     outcome = subprocess.run([*isolated, script], capture_output=True, text=True)
 
     assert outcome.stdout.endswith("\n1\n")
     assert outcome.stderr.startswith("Error: The disk or the quota")
     assert "is full" in toy.folder.status()["message"]
-    toy.run(snapshot_every=1, target_ess=150)
-    toy.assert_as_uninterrupted(snapshot_every=1, target_ess=150)
-    assert sum("resumes at" in note for note in toy.notes) == 2
+    committed = [toy.chain(index).committed() for index in range(2)]
+    assert min(committed) >= toy.module.WARMUP + 10
+    assert max(committed) >= toy.module.WARMUP + 20
+    toy.run(**settings)
+    toy.assert_as_uninterrupted(**settings)
+    for index, iteration in enumerate(committed):
+        assert f"Chain {index} resumes at iteration {iteration}." in toy.notes
 
 
 def test_killed_processes_lose_nothing(toy, rng):
     settings = {"chains": 3, "snapshot_every": 7, "target_ess": 150}
-    chain, process = toy.chain(0), toy.start(**settings)
-    for _ in range(3):
-        before = chain.committed()
-        toy.wait_until(lambda before=before: chain.committed() > before)
-        time.sleep(0.2 * rng.random())
-        process.children()[0].kill()
+    toy.hold(0)
+    process = toy.start(**settings)
+
+    def kill_a_worker():
+        with suppress(IndexError, psutil.NoSuchProcess):  # The last one is being replaced.
+            process.children()[0].kill()
+            return True
+
+    for rounds in 2, 5, 8:
+        toy.advance(rounds, chains=3)
+        time.sleep(0.1 * rng.random())
+        toy.wait_until(kill_a_worker)
     toy.wait_until(lambda: (toy.folder.zarr_path / "zarr.json").exists())
     assert "provisional" in report(toy).output
     orphans = process.children()

@@ -2,11 +2,13 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
 from contextlib import suppress
 
+import distributed
 import psutil
 import pytest
 
@@ -24,7 +26,7 @@ def cluster(toy, tmp_path):
     def start(program, *options):
         command = [sys.executable, "-m", f"distributed.cli.dask_{program}", *options]
         command += ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-        environment = os.environ | {"TOY_DELAY_0": "0.02", "TOY_DELAY_1": "0.02"}
+        environment = os.environ | {"TOY_DELAY_0": "0.005", "TOY_DELAY_1": "0.005"}
         processes.append(psutil.Popen(command, env=environment, stderr=subprocess.DEVNULL))
         return processes[-1]
 
@@ -35,6 +37,8 @@ def cluster(toy, tmp_path):
         options = [address, "--nthreads", "1", "--no-nanny", "--local-directory", tmp_path]
         for _ in range(2):
             start("worker", *options)
+        with distributed.Client(address, timeout=120, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=120)
         yield address, processes
     finally:
         for process in processes:
@@ -46,22 +50,25 @@ def cluster(toy, tmp_path):
 def test_a_job_on_dask_survives_stops_and_the_loss_of_a_worker(toy, cluster):
     address, (_, *hosts) = cluster
 
-    def start_and_advance():
-        before = [toy.chain(index).committed() for index in range(2)]
+    def start_and_advance(rounds):
         process = toy.start("--scheduler", address, **LONG)
         toy.wait_until(lambda: all(host.children() for host in hosts))
-        toy.wait_until(lambda: all(toy.chain(i).committed() > before[i] for i in range(2)))
+        toy.advance(rounds)
         assert not process.children()
         return process, [child for host in hosts for child in host.children()]
 
-    for stop in psutil.Process.terminate, psutil.Process.kill:
-        process, workers = start_and_advance()
+    toy.hold(0)
+    for rounds, stop in (4, psutil.Process.terminate), (8, psutil.Process.kill):
+        process, workers = start_and_advance(rounds)
         stop(process)
         toy.wait_for_exit([process, *workers])
         assert toy.chain(0).committed() == toy.chain(0).activity()["iteration"]
 
-    process, _ = start_and_advance()
+    process, _ = start_and_advance(12)
+    markers = list(toy.folder.path.glob("logs/*.running"))
     hosts[0].kill()
+    toy.wait_until(lambda: not all(marker.exists() for marker in markers))  # The job has noticed.
+    toy.release()
     output, errors = process.communicate(timeout=120)
 
     assert (process.returncode, errors) == (0, "")
@@ -90,8 +97,10 @@ def test_a_scheduler_that_does_not_answer_is_a_plain_error(monkeypatch):
 
 
 def test_array_tasks_that_start_together_run_one_chain_each(toy):
+    toy.hold(0)
     tasks = [toy.start("--array", "--threads", "1", **LONG) for _ in range(2)]
     toy.wait_until(lambda: [len(task.children()) for task in tasks] == [1, 1])
+    toy.release()
     outputs = [task.communicate(timeout=120) for task in tasks]
 
     assert [task.returncode for task in tasks] == [0, 0], outputs
@@ -102,14 +111,19 @@ def test_array_tasks_that_start_together_run_one_chain_each(toy):
 
 def test_the_last_array_task_finishes_what_the_others_leave(toy):
     def start(**settings):
-        return toy.start("--array", environment={"TOY_SILENCE": "3"}, **LONG, **settings)
+        return toy.start("--array", **LONG, **settings)
 
+    toy.hold(0)
     leader = start()
     toy.wait_until(toy.chain(0).committed)
     follower, stranger = start(), start(seed=5)
     assert "seed = 0, not 5" in stranger.communicate(timeout=120)[1]
     toy.wait_until(follower.children)
+    toy.advance(4)
     leader.kill()
+    leader.wait()
+    toy.release()
+    follower.send_signal(signal.SIGUSR1)  # It need not sit out a minute of silence.
 
     assert follower.communicate(timeout=120)[1] == ""
     assert len(toy.folder.runs()) == 2

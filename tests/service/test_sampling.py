@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from bao_kernels.errors import BaofieldError, InputError, NoiseCollapseError
+from bao_service.api.draws import ChainSet
 from bao_service.executors.local import LocalExecutor
 from bao_service.jobs import sampling
 from bao_service.jobs.convergence import StoppingRule, summarise_all
@@ -14,7 +15,7 @@ from bao_service.jobs.pool import Layout
 from bao_service.jobs.rounds import Rounds
 from bao_service.jobs.stop import StopRequest
 from bao_service.jobs.worker import Assignment, work
-from bao_service.store.chain import BLOCK_ROWS, ChainFolder
+from bao_service.store.chain import BLOCK_ROWS, ChainFolder, ChainWriter
 from bao_service.store.formats import DamagedError, encode_record
 
 
@@ -24,8 +25,20 @@ def flip_a_bit(path):
     path.write_bytes(content)
 
 
-def test_a_chain_that_runs_ahead_changes_nothing(toy, monkeypatch):
+@pytest.fixture
+def first_chain_ahead(toy, monkeypatch):
+    """Put off each decision until chain 0 has gone as far as it can."""
+    decide, chain = sampling._Coordinator._stops_at_pending_round, toy.chain(0)
+
+    def decide_late(coordinator):
+        toy.wait_until(lambda: chain.committed() == coordinator._rounds.horizon or chain.failure())
+        return decide(coordinator)
+
     monkeypatch.setenv("TOY_DELAY_1", "0.01")
+    monkeypatch.setattr(sampling._Coordinator, "_stops_at_pending_round", decide_late)
+
+
+def test_a_chain_that_runs_ahead_changes_nothing(toy, first_chain_ahead):
     toy.run(snapshot_every=3)
 
     toy.assert_as_uninterrupted(snapshot_every=3)
@@ -162,6 +175,31 @@ def test_a_worker_whose_run_ends_while_it_builds_a_chain_writes_nothing(toy, mon
     assert toy.chain(0).committed() == 17
 
 
+def test_a_stale_worker_that_seizes_a_chain_does_not_stop_its_repair(toy, monkeypatch):
+    toy.run(max_draws=20)
+    flip_a_bit(toy.chain(0).checkpoint_file(toy.module.WARMUP + 20))
+    repair, seized = ChainWriter.repair, []
+
+    def repair_after_a_seizure(writer, required):
+        if not seized:
+            seized.append(ChainWriter(writer.folder))
+        return repair(writer, required)
+
+    monkeypatch.setattr(ChainWriter, "repair", repair_after_a_seizure)
+    toy.run(max_draws=20)
+    toy.assert_as_uninterrupted(max_draws=20)
+
+
+def test_no_draws_are_served_until_every_chain_has_some(toy, tmp_path):
+    endless = tmp_path / "endless"
+    environment = {"TOY_ENDLESS_AT": "18", "TOY_ENDLESS_FILE": str(endless)}
+    toy.start("--threads", "1", environment=environment)
+    toy.wait_until(endless.exists)
+
+    assert sorted(toy.chain(index).committed() >= 17 for index in range(2)) == [False, True]
+    assert ChainSet(toy.folder).read(0, None, ()).trace == {}
+
+
 def test_a_lost_identity_is_named_as_damage(toy):
     toy.run(max_draws=10)
     toy.folder.identity_file.unlink()
@@ -227,8 +265,7 @@ def test_a_chain_with_no_intact_checkpoint_is_kept_and_refused(toy):
     assert any("starts again" in note for note in toy.notes)
 
 
-def test_a_collapse_counts_only_once_its_round_is_needed(toy, monkeypatch):
-    monkeypatch.setenv("TOY_DELAY_1", "0.01")
+def test_a_collapse_counts_only_once_its_round_is_needed(toy, first_chain_ahead):
     collapse_at = toy.expected()[0].shape[1] + 1
     toy.run(collapse_at=collapse_at)
     assert ChainFolder(toy.folder, 0).failure()

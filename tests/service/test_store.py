@@ -116,6 +116,27 @@ def test_any_range_of_rows_holds_committed_draws_only(counting_chain, start, sto
     assert rows["parameters/x"].tolist() == list(range(counting_chain.committed()))[start:stop]
 
 
+def test_a_slow_reader_of_a_quick_chain_sees_no_damage(tmp_path, monkeypatch):
+    writer = ChainWriter(ChainFolder(JobFolder(tmp_path), 0))
+
+    def step():
+        writer.append(Draw({"x": writer.iteration}, {}))
+        writer.commit({"state": np.array(0)}, {})
+        writer.keep_only([writer.iteration])
+
+    def peek_too_late(*arguments):
+        if writer.iteration < 4:
+            step()
+        return peek_arrays(*arguments)
+
+    step()
+    monkeypatch.setattr("bao_service.store.chain.peek_arrays", peek_too_late)
+    assert writer.folder.rows()["parameters/x"].tolist() == [0, 1, 2, 3]
+    writer.folder.checkpoint_file(4).write_bytes(b"")
+    with pytest.raises(DamagedError):
+        writer.folder.rows()
+
+
 def test_an_edited_record_is_detected(tmp_path):
     file = tmp_path / "record"
     file.write_bytes(encode_record({"pending": 30}).replace(b": 30", b": 20"))

@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+import signal
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -11,6 +13,7 @@ from pydantic import Field
 
 from bao_kernels.errors import NoiseCollapseError
 from bao_kernels.sampling.chain import Draw
+from bao_service.jobs import sampling
 from bao_service.jobs.convergence import StoppingRule, summarise_all
 from bao_service.jobs.estimates import Estimate
 from bao_service.jobs.field_level.plan import pool_moments
@@ -124,10 +127,32 @@ def run(job):
     return {"parameters": summarise_all(sample(job, plan).parameters()), "undefined": np.nan}
 
 
+def obey(gate):
+    """Hold this process's job at the round that the file names, for as long as it exists.
+
+    Workers are still kept running, and chains go on to their horizon, but the job cannot end.
+    """
+    decide = sampling._Coordinator._stops_at_pending_round
+
+    def decide_unless_held(coordinator):
+        with suppress(FileNotFoundError):
+            if coordinator._rounds.pending >= int(gate.read_text() or 0):
+                time.sleep(0.05)
+                return False
+        return decide(coordinator)
+
+    sampling._Coordinator._stops_at_pending_round = decide_unless_held
+
+
 if __name__ == "__main__":
     from bao_service.cli import main
     from bao_service.executors import array
 
+    def lose_patience(*_):
+        array.SILENCE_SECONDS, array._BEAT_SECONDS = 1, 0.1
+
     KINDS["toy"] = KIND
-    array.SILENCE_SECONDS = float(os.environ.get("TOY_SILENCE", array.SILENCE_SECONDS))
+    signal.signal(signal.SIGUSR1, lose_patience)
+    if "TOY_GATE" in os.environ:
+        obey(Path(os.environ["TOY_GATE"]))
     main()
