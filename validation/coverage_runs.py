@@ -47,15 +47,15 @@ CASES = {
     "calibration": {
         "seed": 1,
         "mock": BOX | {"from_priors": True},
-        "model": {"cutoff": CUTOFF, "wiggle_amplitude": 4.0},
+        "model": {"cutoff": CUTOFF, "wiggle_amplitude": 6.0},
         "priors": {
             "beta": [0.9, 1.1],
-            "noise_power": [1000.0, 3000.0],
+            "noise_power": [2000.0, 8000.0],
             "coefficients": {name: [mean, 0.15] for name, mean in BIAS.items()}
             | {"laplacian_delta": [0.0, 3.0]},
         },
     },
-    "sparse": catalogues(2, noise_power=5500.0, wiggle_amplitude=6.0),
+    "sparse": catalogues(2, noise_power=5500.0, wiggle_amplitude=7.0),
     "dense": catalogues(3, noise_power=550.0, wiggle_amplitude=4.0),
 }
 

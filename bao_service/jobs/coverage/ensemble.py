@@ -76,7 +76,8 @@ class Ensemble:
             return DrawnMock(named, data, {}, job, rng)
 
         truth = truth_of(settings)
-        beta = rng.uniform(*settings.beta_range) if settings.beta_range else truth.beta
+        low, high = settings.beta_range or (truth.beta, truth.beta)
+        beta = rng.uniform(low, high)
         mock = make_mock(
             *self._generator, beta=beta, bias=truth.bias, noise_power=truth.noise_power,
             seed=field_seed,

@@ -1,5 +1,7 @@
 """The figures of a coverage job, with a panel for each method and tested parameter."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -12,7 +14,7 @@ from bao_service.jobs.coverage.result import outcomes_of
 from bao_service.report.style import COLOURS, GREY, panels, symbol
 
 _PULL_EDGES = np.linspace(-4, 4, 17)
-_BAND = {"color": GREY, "alpha": 0.25, "linewidth": 0}
+_BAND: dict[str, Any] = {"color": GREY, "alpha": 0.25, "linewidth": 0}
 _COLUMNS = 3
 
 

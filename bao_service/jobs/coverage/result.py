@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from statistics import fmean
 from typing import Any
 
@@ -126,5 +126,7 @@ def _troubles(records: list[Record], name: str, method: dict[str, Any]) -> Itera
             yield text
 
 
-def _combined(rows: list[dict[str, float]], combine: Any) -> dict[str, float]:
+def _combined(
+    rows: list[dict[str, float]], combine: Callable[[Iterable[float]], float]
+) -> dict[str, float]:
     return {key: combine(row[key] for row in rows) for key in (rows[0] if rows else ())}

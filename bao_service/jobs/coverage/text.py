@@ -38,8 +38,9 @@ def _cells(statistics: dict[str, Any]) -> dict[str, str]:
     digits = max(0, 2 - math.floor(math.log10(scale))) if scale else 4
 
     def with_error(key: str, sign: str, digits: int) -> str:
-        value, error = statistics[key], statistics[f"{key}_error"]
-        return f"{_number(value, f'{sign}.{digits}f')} ± {_number(error, f'.{digits}f')}"
+        value = _number(statistics[key], f"{sign}.{digits}f")
+        error = _number(statistics[f"{key}_error"], f".{digits}f")
+        return value if error == "-" else f"{value} ± {error}"
 
     cells = {
         "bias": with_error("bias", "+", digits),
