@@ -16,7 +16,7 @@ from bao_service.store.folder import JobFolder
 RESULTS = Path(__file__).parent / "results"
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
 SCAN = [round(0.1 + 0.025 * step, 3) for step in range(9)]
-SHORT = {"chains": 4, "target_ess": 400}  # Gives a figure of bias to about ±0.05.
+SHORT = {"chains": 4, "target_ess": 400}  # Gives a figure of bias to about ±0.05, or 4% if larger.
 
 
 class Quiet:

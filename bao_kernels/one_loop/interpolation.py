@@ -20,14 +20,16 @@ from bao_kernels.one_loop.theory import TERMS, BinnedTerms, Theory
 TABLE_ARRAYS = ("limits", "omega_b", "coefficients", "components")
 
 _NODES = (7, 12, 7)  # In ln h, ln ω_m and ln A_s.
-_TOLERANCE = 1e-6  # The rms of the largest dropped component, relative to the linear spectrum.
 _RADIATION = 4.18e-5  # Ω_r h², with massless neutrinos.
 
 
-def build_table(theory: Theory, bounds: np.ndarray, k_max: float) -> dict[str, np.ndarray]:
+def build_table(
+    theory: Theory, bounds: np.ndarray, k_max: float, tolerance: float = 1e-6
+) -> dict[str, np.ndarray]:
     """Tabulate the terms up to `k_max`, for (low, high) rows of h, ω_c and 10⁹ A_s.
 
-    A parameter whose bounds are equal is fixed.
+    A parameter whose bounds are equal is fixed. The SVD drops components whose rms is below
+    `tolerance` times the linear spectrum.
     """
     offsets = np.array([0, theory.omega_b, 0])
     limits = np.log(bounds + offsets[:, None])
@@ -60,7 +62,7 @@ def build_table(theory: Theory, bounds: np.ndarray, k_max: float) -> dict[str, n
     scale = terms[..., TERMS.index("linear")].mean(axis=(0, 1, 2))[:, None]
     samples = (terms / scale).reshape(np.prod(shape), -1)
     left, singular, right = np.linalg.svd(samples, full_matrices=False)
-    kept = singular > _TOLERANCE * np.sqrt(samples.size)
+    kept = singular > tolerance * np.sqrt(samples.size)
     values = np.column_stack([scalars.reshape(-1, 2), left[:, kept] * singular[kept]])
     to_coefficients = [np.linalg.inv(chebvander(x, len(x) - 1)) for x in nodes]
     return {
@@ -86,6 +88,21 @@ def interpolated_terms(
         return kernels.look_up(
             h, omega_c + omega_b, a_s_1e9, limits, coefficients, components, root_k, weights
         )
+
+    return binned
+
+
+def nested_terms(inner: BinnedTerms, region: np.ndarray, outer: BinnedTerms) -> BinnedTerms:
+    """Use `inner` within (low, high) rows of h, ω_c and 10⁹ A_s, and `outer` elsewhere."""
+    (h_low, h_high), (omega_low, omega_high), (a_low, a_high) = region.tolist()
+
+    def binned(h: float, omega_c: float, a_s_1e9: float) -> tuple[float, np.ndarray]:
+        inside = (
+            h_low <= h <= h_high
+            and omega_low <= omega_c <= omega_high
+            and a_low <= a_s_1e9 <= a_high
+        )
+        return (inner if inside else outer)(h, omega_c, a_s_1e9)
 
     return binned
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import xarray
 
+from bao_kernels import grpt_power
 from bao_kernels.errors import InputError
 from bao_kernels.native.compile import cache_folder
 from bao_kernels.one_loop.bias import BiasModel
@@ -12,6 +13,7 @@ from bao_kernels.one_loop.theory import Theory
 from bao_service.jobs import one_loop_fit
 from bao_service.jobs.kinds import parse_job
 from bao_service.jobs.lifecycle import run_job
+from bao_service.jobs.one_loop_fit.model import FINE_REGION, interpolation_error, posterior_of
 from bao_service.jobs.one_loop_fit.spectra import read_spectra
 from bao_service.store.folder import JobFolder
 
@@ -120,6 +122,28 @@ def test_the_direct_path_samples_matter_alone(job, tmp_path, runtime):
     assert result["verdict"] == "unconverged"
     assert list(result["best_fit"]) == ["h", "omega_c", "As_1e9", "cs2"]
     assert result["parameters"]["h"]["mean"] == pytest.approx(0.7, abs=0.1)
+
+
+def test_a_poor_fit_gets_a_table_that_holds_its_chi2(job, runtime, rng):
+    edges = 2 * np.pi / BOX * np.arange(1, 50)
+    k = Shells(edges[:-1], edges[1:], BOX).mean_k
+    linear = Theory(0.0, 0.045 * 0.49, 0.96).linear(THEORY.cosmology(0.7, 0.255 * 0.49, 2.1))
+    # As in simulations at z = 0, the power is a tenth above gRPT's by k = 0.3.
+    power = grpt_power(linear.k, linear.power, k) * (1 + 0.1 * (k / 0.3) ** 4)
+    spec = job(
+        data={"redshift": 0.0, "gg": None, "mm": {"file": (k, power)}},
+        errors={"effective_volume": 6.0},
+        model={"k_max": 0.3, "matter": "grpt"},
+    )
+    prepared = one_loop_fit.prepare(spec, runtime)
+    draws = rng.multivariate_normal(prepared["best_fit"], prepared["peak_covariances"][0], 3)
+    assert interpolation_error(spec, prepared, draws) < 0.1
+
+    coarse = {name: array for name, array in prepared.items() if name != FINE_REGION}
+    assert interpolation_error(spec, coarse, draws) > 0.1
+    nested, alone = (posterior_of(spec, arrays, interpolate=True) for arrays in (prepared, coarse))
+    for far in prepared["best_fit"] * (1 + 0.25 * np.eye(3)):
+        assert nested.log_density(far) == alone.log_density(far) > -np.inf
 
 
 def test_every_form_of_errors_gives_the_covariance_of_one_box(job, boxes):

@@ -17,6 +17,7 @@ from bao_service.jobs.one_loop_fit.model import (
     theory_of,
 )
 from bao_service.jobs.one_loop_fit.plan import sampled_parameters
+from bao_service.jobs.one_loop_fit.refinement import fine_table
 from bao_service.jobs.one_loop_fit.spectra import read_auto, read_spectra
 from bao_service.jobs.one_loop_fit.tables import fiducial_amplitude, term_table
 from bao_service.jobs.progress import Observer
@@ -61,7 +62,10 @@ def read_inputs(spec: OneLoopFitSpec, observer: Observer) -> Arrays:
     optima = find_optima(posterior, fiducial, np.random.default_rng(spec.seed))
     best = optima.positions[0]
     peaks, covariances = Straightened(posterior, best).optima(optima)
-    return prepared | {"best_fit": best, "peaks": peaks, "peak_covariances": covariances}
+    prepared |= {"best_fit": best, "peaks": peaks, "peak_covariances": covariances}
+    if not spec.model.interpolate:
+        return prepared
+    return prepared | fine_table(spec, prepared, bounds, observer)
 
 
 def _check_parameters(spec: OneLoopFitSpec, prepared: Arrays) -> None:

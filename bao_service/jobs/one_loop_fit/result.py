@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from bao_kernels.one_loop.metrics import performance
-from bao_kernels.one_loop.posterior import OneLoopPosterior
 from bao_service.jobs.convergence import StoppingRule, Summaries, summarise_all
-from bao_service.jobs.one_loop_fit.model import fiducial_values, posterior_of
+from bao_service.jobs.one_loop_fit.model import fiducial_values, interpolation_error, posterior_of
 from bao_service.jobs.sampling import Samples
 from bao_service.specs.one_loop_fit import OneLoopFitSpec
 from bao_service.store.formats import Arrays
@@ -20,7 +19,7 @@ def fit_result(
     spec: OneLoopFitSpec, prepared: Arrays, samples: Samples, rule: StoppingRule
 ) -> dict[str, Any]:
     """Return the content of result.json, apart from what every kind of job records."""
-    posterior = posterior_of(spec, prepared, interpolate=True)
+    posterior = posterior_of(spec, prepared, interpolate=spec.model.interpolate)
     draws, stats = samples.parameters(), samples.stats()
     summaries = summarise_all(draws)
     for name, summary in summaries.items():
@@ -47,7 +46,7 @@ def fit_result(
             "error": np.sqrt(np.diagonal(prepared["covariance"], 0, 1, 2)).T,
             "model": posterior.predict(best).T,
         },
-        "interpolation_chi2": _interpolation_error(spec, prepared, posterior, positions),
+        "interpolation_chi2": _checked_error(spec, prepared, positions),
         "sampler": {
             "chains": chains,
             "draws": length,
@@ -75,15 +74,12 @@ def _metrics(spec: OneLoopFitSpec, prepared: Arrays, draws: Arrays, chi2: float)
     return {"parameters": names, **metrics._asdict(), **totals}
 
 
-def _interpolation_error(
-    spec: OneLoopFitSpec, prepared: Arrays, posterior: OneLoopPosterior, positions: np.ndarray
-) -> float | None:
-    """Return the largest change in χ² from calling CAMB directly, over evenly spaced draws."""
+def _checked_error(spec: OneLoopFitSpec, prepared: Arrays, positions: np.ndarray) -> float | None:
+    """Return the `interpolation_error` of evenly spaced draws."""
     if not (spec.model.interpolate and spec.model.check_draws):
         return None
-    direct = posterior_of(spec, prepared, interpolate=False)
     checked = positions[np.linspace(0, len(positions) - 1, spec.model.check_draws).astype(int)]
-    return max(2 * abs(direct.log_density(x) - posterior.log_density(x)) for x in checked)
+    return interpolation_error(spec, prepared, checked)
 
 
 def _reaches_edge(spec: OneLoopFitSpec, name: str, summary: dict[str, Any]) -> bool:
@@ -130,8 +126,8 @@ def _warnings(
         )
     if (error := result["interpolation_chi2"] or 0) > _MAX_INTERPOLATION_CHI2:
         warnings.append(
-            f"Interpolation changes χ² by up to {error:.2g}. Narrow the cosmological priors, or"
-            " set model.interpolate = false."
+            f"Interpolation changes χ² by up to {error:.2g}. To avoid that, set"
+            " model.interpolate = false."
         )
     if spec.template:
         shift = float(prepared["template_sigma8"]) / result["parameters"]["sigma8"]["mean"] - 1

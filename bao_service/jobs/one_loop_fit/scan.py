@@ -39,7 +39,7 @@ def scan_result(job: Job, spec: OneLoopFitSpec, largest: dict[str, Any]) -> dict
 def _fit(job: Job, spec: OneLoopFitSpec, k_max: float) -> dict[str, Any]:
     changes: dict[str, Any] = {"k_max": [k_max]}
     if spec.model.interpolate:
-        changes["check_draws"] = 0  # The largest k_max is the hardest test.
+        changes["check_draws"] = 0  # Each fit still probes its table before it samples.
     inner = spec.model_copy(update={"model": spec.model.model_copy(update=changes)})
     runtime = replace(job.runtime, observer=_Relay(job, f"k_max = {k_max:g}"))
     return run_job(inner, job.folder.path / "scan" / repr(k_max), runtime)
