@@ -4,8 +4,10 @@
 
 The library's time is that of the shortest call that brings the file's values into memory. For
 tables and FITS it is also given up to a native (N, 3) array, which is what the reader returns.
+Each time is the best of several, taken in turns. The table is the one in docs/inputs.md.
 """
 
+import os
 import sys
 import tempfile
 import time
@@ -53,6 +55,16 @@ def save_text(path: Path, points: np.ndarray, separator: str) -> None:
     path.write_text(separator.join("xyz") + "\n" + lines * (ROWS // 10**6))
 
 
+TITLES = {
+    "hdf5": "HDF5, N × 3",
+    "hdf5-3xN": "HDF5, 3 × N",
+    "hdf5-columns": "HDF5, separate columns",
+    "hdf5-table": "HDF5, compound table",
+    "fits": "FITS",
+    "zarr": "Zarr",
+    "csv": "CSV",
+    "text": "Text with spaces",
+}
 FORMATS: dict[str, tuple[Callable[[Path, np.ndarray], Any], Callable[[Path], Any]]] = {
     "npy": (partial(save_numpy, np.save), np.load),
     "npz": (partial(save_numpy, np.savez), lambda f: np.load(f)["arr_0"]),
@@ -84,8 +96,10 @@ def seconds(call: Callable[[], object]) -> float:
 
 def main(names: list[str]) -> None:
     points = np.random.default_rng(0).random((ROWS, 3)) * BOX
-    print(f"{ROWS:.0e} rows of doubles, from the page cache")
-    print(f"{'format':14}{'ours, s':>9}{'library':>9}{'ratio':>7}{'to (N, 3)':>11}{'ratio':>7}")
+    print(
+        "| Format | Seconds | Over the library's plain read "
+        "| Over the library's time to an N × 3 array |\n|---|---|---|---|"
+    )
     for name in names:
         save, load = FORMATS[name]
         with tempfile.TemporaryDirectory() as folder:
@@ -96,10 +110,11 @@ def main(names: list[str]) -> None:
                 partial(load, path),
                 lambda load=load, path=path: as_positions(load(path)),
             )
-            repeats = 2 if name in ("csv", "text") else 5
+            os.sync()  # Else writing the file out would compete with reading it.
+            repeats = 5 if name in ("csv", "text") else 9
             times = [[seconds(call) for call in calls] for _ in range(repeats)]
         ours, raw, whole = np.min(times, axis=0)
-        print(f"{name:14}{ours:9.3f}{raw:9.3f}{ours / raw:7.2f}{whole:11.3f}{ours / whole:7.2f}")
+        print(f"| {TITLES.get(name, name)} | {ours:.3f} | {ours / raw:.2f} | {ours / whole:.2f} |")
 
 
 if __name__ == "__main__":

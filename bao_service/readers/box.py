@@ -8,20 +8,32 @@ from bao_service.readers.stored import require_finite
 _MAX_OVERSHOOT = 0.05  # Of the side: room for unwrapped redshift-space shifts.
 _SIDE_TOLERANCE = 0.003  # Of the side: how wrong the box can be unnoticed.
 
+Bounds = tuple[float, float]
+"""Every coordinate lies between these. If one is not finite, then neither is one of these."""
 
-def find_origin(positions: np.ndarray, extent: np.ndarray, box: float, scale: float) -> float:
+
+def find_origin(positions: np.ndarray, bounds: Bounds, box: float, scale: float) -> float:
     """Return the box's low corner, 0 or -box / 2, for (N, 3) positions in Mpc/h.
 
-    `extent` is their lows and highs. `scale` has been applied, and serves to suggest a better one.
+    `scale` has been applied, and serves to suggest a better one.
     """
-    low, high = extent
-    if not np.isfinite(extent).all():
+    if not np.isfinite(bounds).all():
         require_finite(positions, "coordinate")
+    sample = positions.take(np.random.default_rng(0).integers(len(positions), size=20_000), axis=0)
+    # Each axis spans no less than the sample and no more than the bounds, which usually suffices.
+    low, high = _extent(sample)
+    doubt = max(box - (high - low).min(), bounds[1] - bounds[0] - box)
+    for origin in (0.0, -box / 2):
+        if doubt < _SIDE_TOLERANCE * box and _is_near(np.array([bounds]), box, origin).all():
+            _check_no_holes(sample, len(positions), box, origin)
+            return origin
+
+    low, high = extent = _extent(positions)
     spans = high - low
     for origin in (0.0, -box / 2):
         if _is_near(extent, box, origin).all():
             if spans.min() > (1 - _MAX_OVERSHOOT) * box:
-                _check_no_holes(positions, box, origin)
+                _check_no_holes(sample, len(positions), box, origin)
             if all(_fills(positions[:, axis], spans[axis], origin, box) for axis in range(3)):
                 return origin
     ranges = ", ".join(
@@ -31,6 +43,16 @@ def find_origin(positions: np.ndarray, extent: np.ndarray, box: float, scale: fl
         f"The positions do not fit [data] box = {box:g}: they span {ranges}.\n"
         + (_stray_rows(positions, box) or _likely_cause(spans, box, scale, len(positions)))
     )
+
+
+def _extent(positions: np.ndarray) -> np.ndarray:
+    # NumPy reduces long rows many times faster than rows of three.
+    for width in (512, 16):
+        if whole := len(positions) // width * width:
+            rows = positions[:whole].reshape(-1, 3 * width)
+            extremes = np.concatenate([rows.min(axis=0), rows.max(axis=0)]).reshape(-1, 3)
+            positions = np.concatenate([extremes, positions[whole:]])
+    return np.array([positions.min(axis=0), positions.max(axis=0)], float)
 
 
 def _is_near(points: np.ndarray, box: float, origin: float) -> np.ndarray:
@@ -55,12 +77,11 @@ def _fills(x: np.ndarray, span: float, origin: float, box: float) -> bool:
     return bool(box - span <= 1.5 * np.diff(np.sort(x)).max())
 
 
-def _check_no_holes(positions: np.ndarray, box: float, origin: float) -> None:
+def _check_no_holes(sample: np.ndarray, count: int, box: float, origin: float) -> None:
     """Refuse a sphere or a wedge that touches every face."""
-    if box < 400 or len(positions) < 10_000:  # Voids or chance could then empty a cell.
+    if box < 400 or count < 10_000:  # Voids or chance could then empty a cell.
         return
-    sample = positions[np.random.default_rng(0).integers(len(positions), size=20_000)]
-    cells = np.floor((sample - origin) * (4 / box)).astype(int) % 4
+    cells = np.floor((sample - origin) * (4 / box)).astype(int) & 3
     counts = np.bincount(cells @ [16, 4, 1], minlength=64)
     if empty := np.count_nonzero(counts < 0.1 * counts.mean()):
         raise InputError(

@@ -69,9 +69,9 @@ def read_catalogue(
         table = Table(arrays, dataset)
         xyz = table.positions(columns)
         extra = [table.scalar(key, setting, beside=xyz[0]) for setting, key in keys.items()]
-        positions, extent, scalars = read_columns(xyz, extra, scale)
+        positions, bounds, scalars = read_columns(xyz, extra, scale)
     values = dict(zip(keys, scalars, strict=True))
-    origin = find_origin(positions, extent, box, scale)
+    origin = find_origin(positions, bounds, box, scale)
     for setting, column in values.items():
         require_finite(column, f"value in [data] {setting}")
     kept = _select(values["mass"], min_mass, top) if "mass" in values else slice(None)

@@ -18,7 +18,7 @@ import numpy as np
 
 from bao_kernels.errors import InputError
 from bao_service.readers.columns import is_transposed
-from bao_service.readers.stored import Fields, Stored
+from bao_service.readers.stored import Fields, Mapped, Stored
 from bao_service.readers.text import TextTable
 
 Source = Path | str | np.ndarray
@@ -55,15 +55,16 @@ def _list_arrays(path: Path, open_files: ExitStack) -> list[Stored]:
         if not any((path / marker).exists() for marker in _ZARR_MARKERS):
             raise InputError(f"{path.name} is a folder, and not a Zarr store. Name one file.")
         return _zarr_arrays(path)
-    with path.open("rb") as file:
-        head = file.read(8200)
+    file = open_files.enter_context(path.open("rb"))
+    head = file.read(8200)
     if head.startswith(b"\x93NUMPY"):
-        return [_in_memory(np.load(path, mmap_mode="r", allow_pickle=False))]
+        values = np.load(path, mmap_mode="r", allow_pickle=False)
+        return [Stored("", values.shape, values.dtype, lambda _: Mapped(file, values))]
     if head.startswith(b"PK"):
         return _zip_arrays(path, open_files)
     # HDF5 allows a user block before its signature.
     if any(head.startswith(b"\x89HDF", start) for start in (0, 512, 1024, 2048, 4096, 8192)):
-        return _hdf5_arrays(path, open_files)
+        return _hdf5_arrays(path, file, open_files)
     compressed = head.startswith(b"\x1f\x8b")
     if compressed:
         with gzip.open(path) as unpacked:
@@ -71,7 +72,7 @@ def _list_arrays(path: Path, open_files: ExitStack) -> list[Stored]:
     if head.startswith(b"SIMPLE  ="):
         return _fits_arrays(path, open_files)
     table = TextTable(path, compressed=compressed)
-    return [Stored("", (), table.dtype, lambda names: Fields(table.read(names)))]
+    return [Stored("", (), table.dtype, lambda names: Fields(table.read(names)), private=True)]
 
 
 def _in_memory(values: np.ndarray) -> Stored:
@@ -123,7 +124,7 @@ def _zip_arrays(path: Path, open_files: ExitStack) -> list[Stored]:
     return [describe(member) for member in members]
 
 
-def _hdf5_arrays(path: Path, open_files: ExitStack) -> list[Stored]:
+def _hdf5_arrays(path: Path, file: IO[bytes], open_files: ExitStack) -> list[Stored]:
     import h5py
 
     def read(dataset: h5py.Dataset, fields: list[str]) -> Any:
@@ -134,8 +135,8 @@ def _hdf5_arrays(path: Path, open_files: ExitStack) -> list[Stored]:
             )
         offset, dtype = dataset.id.get_offset(), dataset.dtype
         if offset and not dtype.hasobject and dataset.id.get_type() == h5py.h5t.py_create(dtype):
-            # Plain bytes, which several threads can copy at once. HDF5 itself serves only one.
-            return np.asarray(np.memmap(path, dtype, "r", offset, dataset.shape))
+            # HDF5 itself serves only one thread.
+            return Mapped(file, np.memmap(path, dtype, "r", offset, dataset.shape))
         if fields and len(fields) < len(dataset.dtype.names):
             return dataset.fields(fields)
         return dataset

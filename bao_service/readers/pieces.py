@@ -8,10 +8,11 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from bao_kernels.errors import InputError
+from bao_service.readers.box import Bounds
 from bao_service.readers.columns import Column, is_transposed
-from bao_service.readers.stored import THREADS, Stored, float_type, listing
+from bao_service.readers.stored import THREADS, Mapped, Stored, float_type, listing
 
-_PIECE_ROWS = 2**17  # Few enough to be still in the cache when their extent is taken.
+_PIECE_ROWS = 2**17  # Few enough to be still in the cache when their bounds are taken.
 
 
 class _Opened:
@@ -37,6 +38,17 @@ class _Opened:
         }
         return [_pick(blocks[column.array], column) for column in self._columns]
 
+    def interleave(self, xyz: list[np.ndarray], out: np.ndarray) -> None:
+        """Fill `out` with the first three columns that `read` gave, in one sweep if possible."""
+        values = self._values[self._columns[0].array]
+        if (whole := _side_by_side(xyz)) is None:
+            for axis, column in enumerate(xyz):
+                out[:, axis] = column
+        elif isinstance(values, Mapped) and whole.flags.c_contiguous and whole.dtype == out.dtype:
+            values.read_into(out, whole)
+        else:
+            out[...] = whole
+
     def pieces(self) -> list[slice]:
         """Cut between the file's chunks, so that none is unpacked twice."""
         chunk = max(a.chunks[is_transposed(a.shape)] if a.chunks else 1 for a in self._values)
@@ -49,26 +61,29 @@ class _Opened:
 
 def read_columns(
     xyz: Sequence[Column], others: Sequence[Column], scale: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return scaled (N, 3) positions, their (2, 3) lows and highs, and the others as (m, N)."""
+) -> tuple[np.ndarray, Bounds, np.ndarray]:
+    """Return scaled (N, 3) positions, bounds on all coordinates, and the others as (m, N)."""
     opened = _Opened([*xyz, *others])
     if opened.rows == 0:
         raise InputError("The catalogue is empty: it has no rows.")
     first, *later = opened.pieces()
     head = opened.read(first)
     dtype = float_type(np.result_type(*head[:3])) if scale == 1 else np.float64
-    positions: np.ndarray = np.empty((opened.rows, 3), dtype)
+    parsed = _side_by_side(opened.read(slice(None))[:3]) if xyz[0].array.private else None
+    reusable = parsed is not None and parsed.flags.c_contiguous
+    positions: Any = parsed if reusable else np.empty((opened.rows, 3), dtype)
     scalars = np.empty((len(others), opened.rows))
 
-    def store(rows: slice, columns: list[np.ndarray]) -> np.ndarray:
-        _interleave(columns[:3], positions[rows])
-        if scale != 1:
-            positions[rows] *= scale
+    def store(rows: slice, columns: list[np.ndarray]) -> Bounds:
         for scalar, column in zip(scalars, columns[3:], strict=True):
             scalar[rows] = column
-        return _extent(positions[rows])
+        if not reusable:
+            opened.interleave(columns[:3], positions[rows])
+        if scale != 1:
+            positions[rows] *= scale
+        return _bounds(positions[rows])
 
-    def copy(pieces: list[slice]) -> list[np.ndarray]:
+    def copy(pieces: list[slice]) -> list[Bounds]:
         return [store(rows, opened.read(rows)) for rows in pieces]
 
     in_order = any(column.array.sequential for column in (*xyz, *others))
@@ -76,9 +91,8 @@ def read_columns(
     own, *shares = _split(later, threads)
     with ThreadPoolExecutor(threads) as pool:
         helped = pool.map(copy, filter(None, shares))
-        extents = [store(first, head), *copy(own), *(e for share in helped for e in share)]
-    lows, highs = np.swapaxes(extents, 0, 1)
-    return positions, np.array([lows.min(axis=0), highs.max(axis=0)], float), scalars
+        bounds = [store(first, head), *copy(own), *(b for share in helped for b in share)]
+    return positions, (float(np.min(bounds)), float(np.max(bounds))), scalars
 
 
 def _pick(block: Any, column: Column) -> np.ndarray:
@@ -91,24 +105,18 @@ def _split(pieces: list[slice], parts: int) -> Iterator[list[slice]]:
         yield pieces[len(pieces) * part // parts : len(pieces) * (part + 1) // parts]
 
 
-def _interleave(columns: list[np.ndarray], out: np.ndarray) -> None:
-    """Fill `out`, in one sweep if the columns lie side by side in one array."""
+def _side_by_side(columns: list[np.ndarray]) -> np.ndarray | None:
+    """Return a view of the columns as one array, if they lie so in memory."""
     x = columns[0]
     if all(
         (c.dtype, c.strides, c.ctypes.data) == (x.dtype, x.strides, x.ctypes.data + i * x.itemsize)
         for i, c in enumerate(columns)
     ):
-        out[...] = as_strided(x, out.shape, (*x.strides, x.itemsize), writeable=False)
-        return
-    for axis, column in enumerate(columns):
-        out[:, axis] = column
+        return as_strided(x, (len(x), len(columns)), (*x.strides, x.itemsize))
+    return None
 
 
-def _extent(positions: np.ndarray) -> np.ndarray:
-    # NumPy reduces long rows many times faster than rows of three.
-    for width in (512, 16):
-        if whole := len(positions) // width * width:
-            rows = positions[:whole].reshape(-1, 3 * width)
-            extremes = np.concatenate([rows.min(axis=0), rows.max(axis=0)]).reshape(-1, 3)
-            positions = np.concatenate([extremes, positions[whole:]])
-    return np.array([positions.min(axis=0), positions.max(axis=0)])
+def _bounds(values: np.ndarray) -> Bounds:
+    """Read as unsigned integers, negative floats are the largest, so one pass often tells both."""
+    extreme = values.view(f"u{values.itemsize}").max().view(values.dtype)
+    return (extreme, values.max()) if np.signbit(extreme) else (0, extreme)

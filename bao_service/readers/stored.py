@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class Stored:
     open: Callable[[list[str]], Any]
     chunks: tuple[int, ...] | None = None
     sequential: bool = False  # Whether slices must be taken in order.
+    private: bool = False  # Whether `open` gives a copy, which its caller may keep and change.
 
     def read(self, fields: list[str]) -> Any:
         """Return all the values."""
@@ -43,6 +44,26 @@ class Fields:
 
     def __getitem__(self, rows: slice) -> dict[str, np.ndarray]:
         return {name: column[rows] for name, column in self._columns.items()}
+
+
+class Mapped:
+    """An array that lies in an open file as plain bytes, which several threads can copy at once."""
+
+    def __init__(self, file: IO[bytes], values: np.memmap) -> None:
+        self._file, self._values = file, np.asarray(values)
+        self._address_of_file = self._values.ctypes.data - values.offset
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        return self._values[index]
+
+    def read_into(self, out: np.ndarray, view: np.ndarray) -> None:
+        """Copy a contiguous view of the values, without the cost of mapping its pages."""
+        start = view.ctypes.data - self._address_of_file
+        if os.preadv(self._file.fileno(), [out.data], start) < out.nbytes:
+            raise OSError("the file is truncated")
 
 
 def is_real(dtype: np.dtype) -> bool:

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _HEAD_LINES = 2000
-_PIECE_BYTES = 2**21
+_PIECE_BYTES = 2**22
+_HEAP_BYTES = 31 * 2**20
 # Fortran's exponent letter, and the minus sign of typeset tables.
 _SPELLINGS = str.maketrans("dD−", "ee-")
 _GROUPED_DIGITS = re.compile(r"[-+]?\d{1,3}([.,'\s]\d{3})+([.,]\d+)?")
@@ -92,28 +93,39 @@ class TextTable:
         self._names, self._numeric = names, numeric[0]
 
     def read(self, names: list[str]) -> dict[str, np.ndarray]:
-        """Return these columns in double precision, with NaN for an empty field."""
+        """Return these columns of one array of doubles, with NaN for an empty field."""
         import pandas as pd
 
-        pieces: dict[str, list[np.ndarray]] = {name: [] for name in names}
-        done = 0
+        values, filled, done = np.empty((0, len(names))), 0, 0
         try:
             for piece in self._frames():
                 rows = piece.dropna(how="all") if piece[self._numeric].hasnans else piece
-                for name in names:
+                end = filled + len(rows) - 1
+                if end > len(values):
+                    values = self._with_room(values[:filled], end)
+                for name, out in zip(names, values.T, strict=True):
                     column = rows[self._names.index(name)]
-                    pieces[name].append(self._numbers(column, name, done - 1)[1:])
-                done += len(piece) - 1
+                    out[filled:end] = self._numbers(column, name, done - 1)[1:]
+                filled, done = end, done + len(piece) - 1
         except pd.errors.ParserError as error:
             reason = str(error).rpartition("C error: ")[2].strip()
             reason = re.sub(
                 r"(?:in line|at row) (\d+)", lambda at: f"near row {done + int(at[1]) - 2}", reason
             )
             raise InputError(f"Cannot read {self._path.name}: {reason}") from error
-        return {name: np.concatenate(pieces.pop(name)) for name in list(pieces)}
+        return dict(zip(names, values[:filled].T, strict=True))
+
+    def _with_room(self, values: np.ndarray, rows: int) -> np.ndarray:
+        """Copy values to where so many rows fit, and more. Unused room takes no memory."""
+        factor = 2 if values.size else 1 + 1.1 * self._path.stat().st_size / _PIECE_BYTES
+        larger = np.empty((int(factor * rows), values.shape[1]))
+        larger[: len(values)] = values
+        return larger
 
     def _frames(self) -> Iterator["pd.DataFrame"]:
         """Parse pieces on several threads, and yield them in order."""
+        # Once it has freed a block this large, glibc keeps the parser's buffers between pieces.
+        np.empty(_HEAP_BYTES, np.uint8)
         with ThreadPoolExecutor(THREADS) as pool:
             ahead: deque[Future[pd.DataFrame]] = deque()
             for lines in self._pieces():

@@ -78,6 +78,9 @@ WRITERS = {
     "npz columns": lambda f, p: save_numpy(np.savez, f, **xyz(p)),
     "hdf5 snapshot": lambda f, p: save_hdf5(f, {"a/Coordinates": p, "a/Velocities": -p}),
     "hdf5 3 x N": lambda f, p: save_hdf5(f, {"anything": p.T}, userblock_size=512),
+    "hdf5 user block": lambda f, p: save_hdf5(f, {"pos": p}, userblock_size=1024),
+    "npy swapped": lambda f, p: save_numpy(np.save, f, p.astype(">f8")),
+    "hdf5 plain table": lambda f, p: save_hdf5(f, {"t": records(**xyz(p))}),
     "hdf5 columns": lambda f, p: save_hdf5(f, xyz(p, ["g/pos_x", "g/pos_y", "g/pos_z"])),
     "hdf5 table": lambda f, p: save_hdf5(f, {"t": records(vx=-p[:, 0], **xyz(p))}),
     "hdf5 vector field": lambda f, p: save_hdf5(f, {"t": records(Velocity=-p, Position=p)}),
@@ -205,6 +208,24 @@ def test_edges_centred_boxes_lattices_and_small_overshoots_are_kept_as_given(bas
 def test_wrong_box_names_extent_and_cause(rng, factor, shift, message):
     with pytest.raises(InputError, match=message):
         read_catalogue(rng.uniform(0, BOX, (50_000, 3)) * factor + shift, BOX)
+
+
+@pytest.mark.parametrize("origin", [0, -BOX / 2])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("value", [-999, 999, np.nan, -np.nan, np.inf, -np.inf])
+def test_one_bad_value_among_many_is_found(rng, origin, dtype, value):
+    points = (origin + BOX * rng.random((300_000, 3))).astype(dtype)
+    assert read_catalogue(points, BOX).origin == origin
+    points[234_567, 2] = value
+    with pytest.raises(InputError, match=r"1 of 300000 rows.*row 234567"):
+        read_catalogue(points, BOX)
+
+
+def test_text_is_scaled_in_place_but_not_its_masses(path, base, monkeypatch):
+    monkeypatch.setattr(text, "_PIECE_BYTES", 5003)
+    pd.DataFrame(xyz(2 * base)).to_csv(path, index=False, compression="gzip")
+    catalogue = read_catalogue(path, BOX, scale=0.5, mass="x", min_mass=BOX)
+    np.testing.assert_allclose(catalogue.positions, base[base[:, 0] >= BOX / 2], rtol=1e-14)
 
 
 def test_sphere_is_not_a_filled_box(rng):
