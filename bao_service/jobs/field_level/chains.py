@@ -24,21 +24,31 @@ def wiggle_template(spec: FieldLevelSpec, spectrum: LinearSpectrum) -> WiggleTem
     return template_of(spectrum, spec.model.wiggles, spec.model.wiggle_amplitude)
 
 
-def chain_maker(
+def posterior_of(
     spec: FieldLevelSpec, prepared: Arrays, model: ForwardModel
-) -> Callable[[int], StoredChain]:
-    """Return the maker of chains by index. They share one posterior, and so its buffers."""
+) -> FieldLevelPosterior:
+    """Return the posterior of the prepared data, under the priors that [priors] states."""
+    noise, normals = spec.priors.noise_power, spec.priors.coefficients or {}
     priors = Priors(
         beta=(spec.priors.beta[0], spec.priors.beta[1]),
         bias=spec.priors.bias,
         shot_noise=float(prepared["shot_noise"]) if "shot_noise" in prepared else None,
         rescale=spec.priors.rescale,
         counted=bool(prepared.get("counted", False)),
+        noise_power=(noise[0], noise[1]) if noise else None,
+        coefficients={name: (mean, sd) for name, (mean, sd) in normals.items()},
     )
     template = wiggle_template(spec, LinearSpectrum(prepared["k"], prepared["power"]))
-    posterior = FieldLevelPosterior(
+    return FieldLevelPosterior(
         model, prepared["data_modes"], template, priors, spec.sampler.marginalise_bias
     )
+
+
+def chain_maker(
+    spec: FieldLevelSpec, prepared: Arrays, model: ForwardModel
+) -> Callable[[int], StoredChain]:
+    """Return the maker of chains by index. They share one posterior, and so its buffers."""
+    posterior = posterior_of(spec, prepared, model)
     initial = None
     if known := spec.initial_field:
         initial = InitialField(prepared["initial_modes"], beta=known.beta, fixed=known.fixed)
