@@ -11,7 +11,7 @@ from bao_kernels.inference import gibbs
 from bao_kernels.inference import warmup as schedule
 from bao_kernels.inference.checks import NoiseMonitor, wiggle_stats
 from bao_kernels.inference.coordinates import Coordinates, Extra, Geometry
-from bao_kernels.inference.posterior import FieldLevelPosterior, Point
+from bao_kernels.inference.posterior import BETA, FieldLevelPosterior, Point
 from bao_kernels.inference.start import InitialField, phases_of, starting_point
 from bao_kernels.inference.tuning import field_geometry, joint_geometry, measure_precision
 from bao_kernels.inference.warmup import BLOCK, SETTLED, LaggedMean, newton_step
@@ -23,7 +23,8 @@ from bao_kernels.sampling.hmc import State, Target, Transition, hmc_step
 # so that no mode keeps returning to where it was.
 _LENGTHS, _WARMUP_LENGTHS = (2.4, 4.0), (1.6, 2.8)
 _MOST_STEPS = 60
-_LONGEST_STEP = 0.9  # Stays stable where the curvature is ten times that met in warm-up.
+_LONGEST_STEP = 1.3  # Stays stable where the curvature is twice the highest met in warm-up.
+_PERSISTENCE = 0.75  # Of the momenta, except that of beta, which is no slow direction.
 _STREAM = 1  # Seeds are padded with zeros, so without it a chain could repeat a mock's numbers.
 _ENERGY_ERROR = 0.25  # Typical size; the acceptance rate is then near 0.85.
 
@@ -133,7 +134,7 @@ class FieldLevelChain:
         for name in _RECORDS if self.iteration else ():
             saved |= {f"{name}.{key}": x for key, x in getattr(self, f"_{name}")._asdict().items()}
         if self._state is not None:
-            saved["position"] = self._state.position
+            saved |= {"position": self._state.position, "momentum": self._state.momentum}
         return {key: np.asarray(value) for key, value in saved.items()}
 
     def restore(self, checkpoint: Mapping[str, np.ndarray]) -> None:
@@ -147,7 +148,8 @@ class FieldLevelChain:
             )
         self._state = None
         if "position" in checkpoint:
-            self._state = self._coordinates()(np.array(checkpoint["position"]))
+            state = self._coordinates()(np.array(checkpoint["position"]))
+            self._state = state._replace(momentum=np.array(checkpoint["momentum"]))
 
     def _exact_step(
         self, rng: np.random.Generator, lengths: tuple[float, float]
@@ -216,9 +218,12 @@ class FieldLevelChain:
     ) -> tuple[State, Transition]:  # fmt: skip
         step_size = self._step_size.value * rng.uniform(0.9, 1.1)
         steps = int(np.clip(rng.uniform(*lengths) / step_size + rng.random(), 1, _MOST_STEPS))
+        persistence = np.full_like(start.position, _PERSISTENCE)
+        persistence[self._unknowns :][: BETA + 1] = 0
         end, transition = hmc_step(
-            rng, start, target, step_size=step_size, n_steps=steps, slack=slack
-        )
+            rng, start, target, step_size=step_size, n_steps=steps, slack=slack,
+            persistence=persistence,
+        )  # fmt: skip
         self._point = end.extra.point
         return end, transition
 

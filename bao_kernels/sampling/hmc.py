@@ -13,6 +13,7 @@ class State(NamedTuple):
     log_density: float
     gradient: np.ndarray
     extra: Any = None  # Whatever else the target computed at this position.
+    momentum: np.ndarray | None = None  # As the last transition left it.
 
 
 Target = Callable[[np.ndarray], State]
@@ -47,9 +48,18 @@ def hmc_step(
     step_size: float,
     n_steps: int,
     slack: float = 0.0,
+    persistence: np.ndarray | float = 0.0,
 ) -> tuple[State, Transition]:
-    """Make one transition. It is exact unless `slack` forgives that much energy error."""
+    """Make one transition. It is exact unless `slack` forgives that much energy error.
+
+    `persistence` is the share of its last momentum that each coordinate keeps (Horowitz 1991).
+    Slow modes then travel on across trajectories, instead of diffusing.
+    """
     momentum = rng.standard_normal(state.position.shape, state.position.dtype)
+    if state.momentum is not None:
+        momentum *= np.sqrt(1 - np.square(persistence))
+        momentum += persistence * state.momentum
+    rejected = state._replace(momentum=-momentum)
     initial_energy = _energy(state, momentum)
     end, error = state, 0.0
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
@@ -60,9 +70,9 @@ def hmc_step(
             momentum += step_size * _KICKS[-1] * end.gradient
             error = _energy(end, momentum) - initial_energy
             if not abs(error) < DIVERGENCE + slack:
-                return state, Transition(DIVERGENCE + slack, steps)
+                return rejected, Transition(DIVERGENCE + slack, steps)
     accepted = error < slack + rng.exponential()
-    return (end if accepted else state), Transition(error, n_steps)
+    return (end._replace(momentum=momentum) if accepted else rejected), Transition(error, n_steps)
 
 
 def _energy(state: State, momentum: np.ndarray) -> float:

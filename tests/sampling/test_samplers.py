@@ -14,10 +14,13 @@ def quartic(x):
     return State(x, -np.sum(x**4), -4 * x**3)
 
 
-def test_hmc_is_exact_even_with_a_step_that_is_often_rejected(rng):
+@pytest.mark.parametrize("persistence", [0.0, 0.8])
+def test_hmc_is_exact_even_with_a_step_that_is_often_rejected(persistence, rng):
     state, draws, accepted = quartic(np.zeros(3)), [], []
     for _ in range(6000):
-        state, transition = hmc_step(rng, state, quartic, step_size=1.6, n_steps=1)
+        state, transition = hmc_step(
+            rng, state, quartic, step_size=1.6, n_steps=1, persistence=persistence
+        )
         draws.append(state.position[0])
         accepted.append(transition.acceptance)
     assert 0.3 < np.mean(accepted) < 0.9
@@ -35,7 +38,7 @@ def test_the_energy_error_is_of_fourth_order():
 def test_a_lost_trajectory_is_rejected_and_flagged(rng):
     start = quartic(np.ones(3))
     end, transition = hmc_step(rng, start, quartic, step_size=50.0, n_steps=10)
-    assert end is start
+    assert end.position is start.position
     assert transition.diverging
     assert transition.acceptance == 0
 
