@@ -4,8 +4,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from bao_kernels.cosmology import LinearSpectrum
+
+# Every run tries the same examples, however slow the machine.
+settings.register_profile(
+    "repeatable", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("repeatable")
+# Even then Hypothesis mixes in the literals of imported modules, which follow the order of tests.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.fixture

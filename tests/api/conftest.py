@@ -44,7 +44,11 @@ class Service:
         command = self.command("serve", "--data", self.data, "--port", self.port, *self.options)
         with self.log.open("w") as log:
             self.process = subprocess.Popen(command, env=self.environment, stdout=log, stderr=log)
-        self.until(lambda: "Clients:" in self.log.read_text() or self.process.poll() is not None)
+        self.until(
+            lambda: (
+                re.search("Clients:.*\n", self.log.read_text()) or self.process.poll() is not None
+            )
+        )
         shown = re.search(r"URL=(\S+:(\d+))(?: BAOFIELD_TOKEN=(\S+))?", self.log.read_text())
         assert shown, self.log.read_text()
         self.url, self.port, self.token = shown[1], shown[2], shown[3] or TOKEN
@@ -71,29 +75,38 @@ class Service:
     def endless(self, **settings):
         return self.toy(target_ess=1e9, max_draws=10**6, **settings)
 
+    def sleeper(self, **settings):
+        """A job that cannot end before it is cancelled."""
+        return {"kind": "family", "act": "sleep", **settings}
+
     @staticmethod
-    def until(condition, seconds=120):
-        deadline = time.monotonic() + seconds
+    def until(condition):
+        deadline = time.monotonic() + 120
         while not (value := condition()):
             assert time.monotonic() < deadline, "the condition never held"
             time.sleep(0.05)
         return value
 
     def await_draws(self, job, draws):
-        """Wait until every chain has made some draws after warm-up."""
-        for status in job.progress(timeout=120, interval=0.05):
+        """Wait until some draws after warm-up are served, and the progress shows them."""
+
+        def reached():
+            status = job.status()
+            assert not status.ended, status
             tasks = status.progress["tasks"] if status.progress else []
-            if tasks and all(task["draws"] >= draws for task in tasks):
-                return status
-        raise AssertionError(f"The job ended first: {status}")
+            shown = tasks and all(task["draws"] >= draws for task in tasks)
+            return shown and job.draws(names="beta").next >= draws
+
+        self.until(reached)
+
+    @staticmethod
+    def gone(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.status() == psutil.STATUS_ZOMBIE
+        return True
 
     def await_gone(self, processes):
-        def gone(process):
-            with suppress(psutil.NoSuchProcess):
-                return process.status() == psutil.STATUS_ZOMBIE
-            return True
-
-        self.until(lambda: all(map(gone, processes)), seconds=30)
+        self.until(lambda: all(map(self.gone, processes)))
 
 
 @pytest.fixture

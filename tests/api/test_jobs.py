@@ -105,7 +105,7 @@ def test_a_live_job_can_be_followed_cancelled_and_deleted(service, tmp_path):
 
         processes = service.descendants()
         assert job.cancel().state == "cancelled"
-        assert not any(process.is_running() for process in processes)
+        assert all(map(service.gone, processes))
         assert [event["state"] for event in events][-1] == "cancelled"
     with pytest.raises(JobCancelledError):
         job.wait(show=False)
@@ -201,7 +201,7 @@ def test_retries_and_races_never_make_a_second_job(service):
 
 def test_pages_list_each_job_once_while_jobs_come_and_go(service):
     def cancelled():
-        job = service.client.submit({"kind": "family"}, wait=0)
+        job = service.client.submit(service.sleeper(), wait=0)
         job.cancel()
         return job
 

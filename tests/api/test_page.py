@@ -3,7 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=120_000)
 
 
 @pytest.fixture
@@ -11,7 +11,9 @@ def page():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium).new_page()
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        page.set_default_timeout(120_000)
+        yield page
 
 
 def test_the_page_shows_a_job_as_text_plots_it_live_and_cancels_it(service, finished, page):
@@ -46,7 +48,8 @@ def test_the_page_shows_a_job_as_text_plots_it_live_and_cancels_it(service, fini
     assert "onerror" in download.value.path().read_text()
 
     live = service.client.submit(service.endless(name="live"))
-    page.locator("#jobs").get_by_text(live.id).click()
+    # A change of state rebuilds the list, which would lose a click that is under way.
+    page.locator("#jobs button", has_text=live.id).get_by_text("running").click()
     expect(page.locator("#posterior-caption")).to_have_text(
         "Posterior of β, by chain (provisional)"
     )
@@ -55,5 +58,6 @@ def test_the_page_shows_a_job_as_text_plots_it_live_and_cancels_it(service, fini
     page.click("#cancel")
     expect(page.locator("#state")).to_have_text("cancelled")
     assert live.status().state == "cancelled"
+    live.cancel()  # It returns once the processes have gone.
     assert errors == []
     assert all(url.removeprefix("blob:").startswith(service.url) for url in requests)

@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 from importlib import import_module
@@ -17,7 +18,7 @@ def test_jobs_start_in_order_within_the_cores_and_the_memory(start_service):
         pytest.skip("needs two cores")
 
     def submit(gigabytes, **options):
-        job = {"kind": "family", "act": "sleep", "memory_bytes": int(gigabytes * 1e9)}
+        job = service.sleeper(memory_bytes=int(gigabytes * 1e9))
         return service.client.submit(job, wait=120, **options)
 
     def states(*jobs):
@@ -42,7 +43,7 @@ def test_kills_and_restarts_leave_the_draws_unchanged(start_service, monkeypatch
     service = start_service("--cores", "1", BAOFIELD_TOKEN="")
     token, settings = service.token, service.toy(target_ess=1e6, max_draws=10**5)
     job = service.client.submit(settings, key="once")
-    cancelled = service.client.submit({"kind": "family"}, wait=0)
+    cancelled = service.client.submit(service.sleeper(), wait=0)
     cancelled.cancel()
 
     def advance():
@@ -89,14 +90,18 @@ def test_chains_run_on_a_schedulers_workers(start_service, monkeypatch):
         job = service.client.submit(service.endless())
         service.await_draws(job, 10)
         assert len(service.descendants()) == 1
-        hosted = [
-            process
-            for process in psutil.Process().children()
-            if any(job.id in argument for argument in process.cmdline())
-        ]
-        assert len(hosted) == 2
+
+        def hosted():
+            return [
+                process
+                for process in psutil.process_iter(["ppid", "cmdline"])
+                if process.info["ppid"] == os.getpid() and job.id in str(process.info["cmdline"])
+            ]
+
+        service.until(lambda: len(hosted()) == 2)
+        workers = hosted()
         job.cancel()
-        service.await_gone(hosted)
+        service.await_gone(workers)
 
 
 def test_a_job_that_always_crashes_stops_and_says_why(service):
@@ -140,7 +145,7 @@ def test_a_folder_and_a_port_have_one_service(service, tmp_path):
 
 def test_a_damaged_ticket_loses_no_other_job_and_no_file(start_service):
     service = start_service()
-    jobs = [service.client.submit({"kind": "family"}, key=key, wait=0) for key in "ab"]
+    jobs = [service.client.submit(service.sleeper(), key=key, wait=0) for key in "ab"]
     for job in jobs:
         job.cancel()
     service.kill()
@@ -150,5 +155,5 @@ def test_a_damaged_ticket_loses_no_other_job_and_no_file(start_service):
     assert [status.id for status in service.client.jobs()] == [jobs[1].id]
     assert "is damaged" in service.log.read_text()
     with pytest.raises(ConflictError, match="is damaged"):
-        service.client.submit({"kind": "family"}, key="a")
+        service.client.submit(service.sleeper(), key="a")
     assert ticket.exists()

@@ -18,7 +18,9 @@ def test_schemathesis_finds_no_fault(service, finished, tmp_path):
         *(Path(sys.executable).with_name("st"), "run", f"{service.url}/v1/openapi.json"),
         *("--header", f"Authorization: Bearer {service.token}"),
         *("--checks", "not_a_server_error,response_schema_conformance,status_code_conformance"),
-        *("--include-method", "GET", "--phases", "fuzzing", "--max-examples", "10", "--seed", "1"),
+        *("--include-method", "GET", "--phases", "fuzzing", "--max-examples", "10"),
+        *("--generation-deterministic", "--suppress-health-check", "too_slow"),
+        *("--request-timeout", "120"),
     ]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout

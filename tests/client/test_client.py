@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import bao_client
 import httpx
@@ -53,8 +54,10 @@ def test_another_kind_of_server_is_named():
         client(lambda _: httpx.Response(200, html="<p>Hello")).service()
 
 
-def test_an_unanswered_submission_repeats_one_key_and_gives_it():
-    keys = []
+def test_an_unanswered_submission_repeats_one_key_and_gives_it(monkeypatch):
+    keys, pauses = [], []
+    clock = SimpleNamespace(monotonic=lambda: sum(pauses), sleep=pauses.append)
+    monkeypatch.setattr("bao_client.connection.time", clock)
 
     def answer(request):
         if request.url.path == "/v1/validate":
@@ -63,9 +66,10 @@ def test_an_unanswered_submission_repeats_one_key_and_gives_it():
         return httpx.Response(503)
 
     with pytest.raises(bao_client.UnreachableError, match="503") as failure:
-        client(answer, patience=0.25).submit({"kind": "any"})
+        client(answer, patience=5).submit({"kind": "any"})
     key = str(failure.value).partition("the key ")[2].split()[0]
     assert len(keys) > 1
+    assert 3 < sum(pauses) <= 5
     assert set(keys) == {hashlib.sha256(key.encode()).hexdigest()}
 
 

@@ -1,9 +1,14 @@
+import re
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from bao_kernels.cosmology import DilatedWiggles
 from bao_kernels.errors import InputError
+from bao_service.jobs.spectrum import fiducial_spectrum
 from bao_service.readers import read_linear_power
+from bao_service.specs.cosmology import Cosmology
 
 CLASS_HEADER = """Matter power spectrum P(k) at redshift z=0.5
 for k=0.0001 to 50 h/Mpc,
@@ -47,6 +52,16 @@ def test_header_redshift_is_used_and_checked(read, header):
     assert read(header=header, redshift=None)[1] == read(header=header, redshift=0.5)[1] == 0.5
     with pytest.raises(InputError, match=r"z = 0\.5, but.*linear_power_redshift = 0"):
         read(header=header, redshift=0.0)
+
+
+def test_a_job_shows_the_numbers_that_expose_wrong_units(read, tmp_path):
+    read()
+    cosmology = Cosmology(Omega_m=0.3, linear_power=tmp_path / "pk", linear_power_redshift=0)
+    notes = []
+    table = fiducial_spectrum(cosmology, 0.0, SimpleNamespace(note=notes.append))
+    sigma8, scale = re.search(r"sigma8 = (\S+) at z = 0, BAO scale (\S+) Mpc/h", notes[0]).groups()
+    assert float(sigma8) == pytest.approx(table.sigma8, abs=1e-3)
+    assert 95 < float(scale) < 110
 
 
 def test_redshift_is_never_assumed(read):

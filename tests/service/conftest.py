@@ -70,7 +70,7 @@ class Toy:
 
     def hold(self, rounds):
         """Let a started job decide on only so many rounds, so that it cannot outrun the test."""
-        self.gate.write_text(str(self.module.WARMUP + (rounds + 1) * self.spec().round_draws))
+        self.gate.write_text(str(rounds))
 
     def release(self):
         self.gate.unlink()

@@ -81,6 +81,7 @@ def test_the_loss_of_the_scheduler_stops_the_job_and_its_workers(toy, cluster):
     process = toy.start("--scheduler", address, target_ess=10**5, max_draws=10**5)
     toy.wait_until(toy.chain(0).committed)
     workers = [child for host in hosts for child in host.children()]
+    process.send_signal(signal.SIGUSR1)  # It need not keep trying for ten seconds.
     scheduler.kill()
 
     assert f"Error: Cannot use the Dask scheduler {address}" in process.communicate(timeout=120)[1]

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import signal
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -127,19 +128,19 @@ def run(job):
     return {"parameters": summarise_all(sample(job, plan).parameters()), "undefined": np.nan}
 
 
-def obey(gate):
-    """Hold this process's job at the round that the file names, for as long as it exists.
+def hold_after(allowed):
+    """Let this process's jobs decide on only as many rounds as a function allows.
 
-    Workers are still kept running, and chains go on to their horizon, but the job cannot end.
+    Workers are still kept running, and chains go on to their horizon, but a job cannot end.
     """
     decide = sampling._Coordinator._stops_at_pending_round
 
     def decide_unless_held(coordinator):
-        with suppress(FileNotFoundError):
-            if coordinator._rounds.pending >= int(gate.read_text() or 0):
-                time.sleep(0.05)
-                return False
-        return decide(coordinator)
+        rounds = coordinator._rounds
+        if rounds.pending <= rounds.warmup + allowed() * rounds.round_draws:
+            return decide(coordinator)
+        time.sleep(0.05)
+        return False
 
     sampling._Coordinator._stops_at_pending_round = decide_unless_held
 
@@ -148,11 +149,17 @@ if __name__ == "__main__":
     from bao_service.cli import main
     from bao_service.executors import array
 
+    def rounds_in_gate():
+        with suppress(KeyError, FileNotFoundError):
+            return int(Path(os.environ["TOY_GATE"]).read_text() or 0)
+        return np.inf
+
     def lose_patience(*_):
         array.SILENCE_SECONDS, array._BEAT_SECONDS = 1, 0.1
+        if dask := sys.modules.get("bao_service.executors.dask"):
+            dask._CONNECT_SECONDS = 1
 
     KINDS["toy"] = KIND
     signal.signal(signal.SIGUSR1, lose_patience)
-    if "TOY_GATE" in os.environ:
-        obey(Path(os.environ["TOY_GATE"]))
+    hold_after(rounds_in_gate)
     main()
