@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import bdtr, bdtrc, chdtrc, ndtri
+from scipy.special import bdtr, bdtrc, chdtrc, ndtri, stdtr
 
 LEVELS = {"68": 0.6827, "95": 0.95}
 
@@ -72,9 +72,10 @@ def calibration(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     columns = dict(zip(Outcome._fields, np.transpose(outcomes), strict=True))
     truth, count, pulls = columns["truth"], len(outcomes), pulls_of(outcomes)
     offsets = columns["mean"] - truth
-    with np.errstate(invalid="ignore"):
+    with np.errstate(divide="ignore", invalid="ignore"):
         scatter, pull_sd = (np.std(x, ddof=1) if count > 1 else np.nan for x in (offsets, pulls))
         pull_mean = pulls.mean()
+        student = pull_mean / pull_sd * np.sqrt(count)
     return {
         "mocks": count,
         "bias": offsets.mean(),
@@ -83,6 +84,7 @@ def calibration(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         "mean_error": columns["sd"].mean(),
         "pull_mean": pull_mean,
         "pull_mean_error": pull_sd / np.sqrt(count),
+        "pull_mean_p_value": 2 * stdtr(count - 1, -abs(student)),
         "pull_sd": pull_sd,
         "pull_sd_error": pull_sd / np.sqrt(2 * max(count - 1, 1)),
         "coverage": {

@@ -42,10 +42,13 @@ def test_statistics_of_right_and_wrong_errors(rng, claimed, bias):
             assert coverage["share"] == pytest.approx(share, abs=margin / 2)
             assert (coverage["p_value"] > 0.003) == right
     assert (found["ranks"]["p_value"] > 0.003) == right
+    assert (found["pull_mean_p_value"] > 0.003) == (bias == 0)
 
 
 def test_p_values_and_errors_are_the_textbook_ones(rng):
-    found = calibration(curves(rng, 100, claimed=0.8))
+    found = calibration(outcomes := curves(rng, 100, claimed=0.8))
+    pulls = [outcome.mean / 0.8 for outcome in outcomes]
+    assert found["pull_mean_p_value"] == pytest.approx(stats.ttest_1samp(pulls, 0).pvalue)
     counts, coverage = found["ranks"]["histogram"], found["coverage"]["95"]
     assert (len(counts), sum(counts)) == (10, 100)
     assert found["ranks"]["p_value"] == pytest.approx(stats.chisquare(counts).pvalue)

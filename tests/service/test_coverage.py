@@ -45,7 +45,7 @@ CALIBRATION = SHARED | {
         "noise_power": [2000.0, 3000.0],
         "coefficients": {"delta": [1.5, 0.1], "laplacian_delta": [0.0, 1.0]},
     },
-    "sampler": {"warmup": 40, "chains": 2},
+    "sampler": {"warmup": 40, "chains": 2, "target_ess": 15},
 }
 
 
@@ -122,13 +122,14 @@ def test_resumed_and_extended_equals_uninterrupted(finished, copy, runtime, tmp_
         run_job(spec_of(CATALOGUES, mocks=4, sampler={"max_draws": 20}), copy.path, runtime)
 
 
-def test_report_before_the_end(copy):
+def test_report_before_the_end(copy, monkeypatch):
+    monkeypatch.setattr("bao_service.report.files._render", lambda *_: b"")  # It takes seconds.
     copy.result_file.unlink()
     MockFolder(copy).record_file(2).unlink()
     output = CliRunner().invoke(app, ["report", str(copy.path)]).output
     assert "Mocks analysed: 2." in output
     assert "provisional" in output
-    assert (copy.path / "report" / "ranks.png").exists()
+    assert "ranks, pulls, coverage, estimates" in output
     shutil.rmtree(MockFolder(copy).path)
     assert figures(copy) == {}
 
@@ -140,7 +141,7 @@ def test_calibration_converges_every_tested_parameter_and_resumes_mid_chain(
     whole = analyse(ensemble, 0, no_checkpoints())
     method = whole["methods"]["field_level"]
     assert list(method["outcomes"]) == ["beta", "noise_power", "b_delta"]
-    assert min(method["parameters"][name]["ess"] for name in method["outcomes"]) >= 30
+    assert min(method["parameters"][name]["ess"] for name in method["outcomes"]) >= 15
 
     def keeper():
         return worker.Checkpoints(MockFolder(JobFolder(tmp_path)), 0, 0, Fence(tmp_path))

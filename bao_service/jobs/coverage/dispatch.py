@@ -46,31 +46,28 @@ def _run_workers(job: Job, spec: CoverageSpec, done_before: int) -> None:
     ]
     started, reporting = time.monotonic(), Throttle(seconds=1, share=0.01)
     with Pool(executor, job.folder, assignments, last_saved) as pool:
-        while len(finished := folder.finished()) < spec.mocks:
+        while (done := len(folder.finished())) < spec.mocks:
             if not job.fence.held:
                 raise SupersededError(job.folder.path)
             for note in pool.keep_running():
                 job.runtime.observer.note(note)
             if reporting.due:
-                done, seconds = len(finished), time.monotonic() - started
-                left = (
-                    seconds * (spec.mocks - done) / (done - done_before)
-                    if done > done_before
-                    else None
-                )
-                tasks = [Task("mocks", "running", done, spec.mocks, {})]
                 with reporting.doing():
+                    pace = (time.monotonic() - started) / max(done - done_before, 1)
+                    left = pace * (spec.mocks - done) if done > done_before else None
+                    tasks = [Task("mocks", "running", done, spec.mocks, {})]
                     tasks += _in_hand(job, spec, min(layout.workers, _SHOWN_MOCKS))
                     job.report_progress(Progress(tasks, {}, left))
             time.sleep(_POLL_SECONDS)
 
 
 def _in_hand(job: Job, spec: CoverageSpec, workers: int) -> list[Task]:
-    """Return the iterations of each worker's mock, out of the least that it can take."""
+    """Return the iterations of the mocks in hand, out of the least that they can take."""
+    folder = MockFolder(job.folder)
     least = int(job.prepared["warmup"] + spec.sampler.target_ess / spec.sampler.chains)
-    files = map(MockFolder(job.folder).activity_file, range(workers))
+    activities = (read_optional_json(folder.activity_file(worker)) for worker in range(workers))
     return [
         Task(f"mock {at['mock']}", "iteration", at["iteration"], max(least, at["iteration"]), {})
-        for at in map(read_optional_json, files)
-        if at
+        for at in activities
+        if at and not folder.record_file(at["mock"]).exists()
     ]

@@ -103,6 +103,7 @@ def _verdict(parameters: dict[str, Any], mocks: int, failed: int) -> tuple[str, 
     tests = {}
     for name, statistics in parameters.items():
         tests[f"the ranks of {name}"] = statistics["ranks"]["p_value"]
+        tests[f"the mean pull of {name}"] = statistics["pull_mean_p_value"]
         for level, coverage in statistics["coverage"].items():
             tests[f"the {level}% coverage of {name}"] = coverage["p_value"]
     if missed := [f"{test} (p = {p:.1g})" for test, p in tests.items() if p <= SIGNIFICANCE]:
@@ -112,7 +113,8 @@ def _verdict(parameters: dict[str, Any], mocks: int, failed: int) -> tuple[str, 
     if mocks - failed < _FEWEST_MOCKS:
         return "inconclusive", f"A test needs at least {_FEWEST_MOCKS} mocks. Raise mocks."
     return "calibrated", (
-        f"The ranks and the coverage pass on {mocks - failed} mocks, each with p > {SIGNIFICANCE}."
+        f"The ranks, the mean pull and the coverage pass on {mocks - failed} mocks, each with "
+        f"p > {SIGNIFICANCE}."
     )
 
 

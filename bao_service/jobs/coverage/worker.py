@@ -59,6 +59,7 @@ class Checkpoints:
         self._saving = Throttle(_CHECKPOINT_SECONDS, share=0.005)
         self._saving.postpone()
         self._reporting = Throttle(seconds=1, share=0.002)
+        self._shown_after = time.monotonic() + _CHECKPOINT_SECONDS
 
     def saved(self) -> Arrays:
         try:
@@ -70,7 +71,8 @@ class Checkpoints:
         if self._saving.due:
             with self._saving.doing():
                 self._fence.write(self._file, encode_arrays(checkpoint()))
-        if self._reporting.due:
+        # Quick mocks come and go too fast to be shown one by one.
+        if self._reporting.due and time.monotonic() > self._shown_after:
             with self._reporting.doing():
                 activity = encode_json({"mock": self._index, "iteration": iteration})
                 self._fence.write(self._activity_file, activity, durable=False)
