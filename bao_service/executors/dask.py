@@ -48,8 +48,10 @@ class DaskWorker:
 
     def stop(self) -> None:
         self._stopping = True
-        with suppress(OSError):  # Without a scheduler, hosts end their tasks themselves.
-            self._future.cancel()
+        # Without a scheduler, the client ends its futures and closes, and hosts end their tasks.
+        if not self._future.done():
+            with suppress(OSError):
+                self._future.cancel()
 
     def kill(self) -> None:
         self.stop()
@@ -63,10 +65,12 @@ class DaskWorker:
         try:
             address = self._marker.read_text()
             return bool(address) and not self._client.nthreads([address])
-        except OSError:  # It is not running, or the scheduler has gone, which ends the future.
+        except (OSError, RuntimeError):  # It is not running, or the scheduler has gone.
             return False
 
     def _outcome(self) -> int:
+        if self._future.cancelled():  # The client may have closed, and cannot be asked.
+            return LOST
         try:
             return self._future.result()
         except (distributed.KilledWorker, distributed.CancelledError):

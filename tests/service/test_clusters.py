@@ -14,6 +14,7 @@ import pytest
 
 from bao_kernels.errors import BaofieldError
 from bao_service.executors import dask
+from bao_service.executors.base import LOST
 
 LONG = {"target_ess": 200}
 
@@ -87,6 +88,16 @@ def test_the_loss_of_the_scheduler_stops_the_job_and_its_workers(toy, cluster):
     assert f"Error: Cannot use the Dask scheduler {address}" in process.communicate(timeout=120)[1]
     assert toy.folder.status()["state"] == "failed"
     toy.wait_for_exit(workers)
+
+
+def test_workers_are_lost_quietly_once_the_client_has_closed(tmp_path):
+    options = {"processes": False, "protocol": "tcp", "dashboard_address": None}
+    with distributed.LocalCluster(n_workers=0, **options) as cluster:
+        with dask.DaskExecutor(cluster.scheduler_address) as executor:
+            worker = executor.start(["-c", "pass"], 1, tmp_path / "log")
+        assert worker.poll() == LOST
+        worker.kill()
+        assert worker.poll() == 0
 
 
 def test_a_scheduler_that_does_not_answer_is_a_plain_error(monkeypatch):
