@@ -12,6 +12,7 @@ from bao_kernels.errors import InputError
 from bao_kernels.forward import ForwardModel
 from bao_kernels.inference.likelihood import BiasFit, EFTLikelihood, Likelihood
 from bao_kernels.inference.priors import RESCALE_SD, Priors
+from bao_kernels.inference.tracers import noise_share, power_at_cutoff
 from bao_kernels.native.shells import shell_mixture, shell_products
 
 BETA = 0
@@ -61,12 +62,8 @@ class FieldLevelPosterior:
         self.priors = priors = priors or Priors()
         self.data = np.ascontiguousarray(data, model.workspace.complex)
         self.marginalise_bias = marginalise_bias
-        if priors.shot_noise and priors.shot_noise > 2 * self.data_power_at_cutoff:
-            raise InputError(
-                f"The shot noise, {priors.shot_noise:.4g} (Mpc/h)³, is far above the data's whole "
-                f"power near the cutoff, {self.data_power_at_cutoff:.4g}. Check [data] shot_noise "
-                "and window."
-            )
+        if priors.shot_noise:
+            noise_share(self.modes, self.data, priors.shot_noise)  # It can refuse.
         k, counts = self.modes.shell_k, self.modes.shell_counts
         self._likelihood = EFTLikelihood(counts, *priors.bias_normal(model.operator_names))
         self._smooth_variance = template.smooth(k) / self.modes.volume
@@ -110,11 +107,7 @@ class FieldLevelPosterior:
 
     @cached_property
     def data_power_at_cutoff(self) -> float:
-        """The data's mean power over the outer fifth of the kept wavenumbers."""
-        modes = self.modes
-        outer = modes.shell_k > 0.8 * modes.shell_k[-1]
-        total = self.products(self.data)[outer].sum()
-        return float(total / modes.shell_counts[outer].sum() * modes.volume)
+        return power_at_cutoff(self.modes, self.data)
 
     def log_density(self, point: Point) -> float:
         """Evaluate from the shell sums alone, so a change of parameters costs no transform."""

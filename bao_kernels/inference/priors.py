@@ -24,7 +24,8 @@ class Priors:
         Bounds of the uniform prior on the BAO scale.
     bias : {"gaussian", "flat"}
     shot_noise : float, optional
-        V / N of discrete tracers, in (Mpc/h)^3. The noise power is kept above it.
+        The least noise power of discrete tracers, in (Mpc/h)^3: V / N, or after `stabilise` its
+        `noise_floor`.
     rescale : bool, optional
         Whether to marginalise a smooth factor on the linear spectrum, so that only the wiggles
         inform beta. By default this is done for discrete tracers.

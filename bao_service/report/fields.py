@@ -39,7 +39,7 @@ def residual_power(
     data: np.ndarray,
     noise: np.ndarray,
     noise_draws: np.ndarray,
-    shot_noise: float | None,
+    noise_floor: float | None,
 ) -> Figure:
     """Draw the power of data minus model against the noise model.
 
@@ -58,8 +58,8 @@ def residual_power(
         modes.shell_k, low, high, color=COLOURS[1], alpha=0.3, lw=0, label="68% of draws"
     )
     top.plot(k, measured, "o", color=COLOURS[0], ms=4, label="data − model")
-    if shot_noise:
-        top.axhline(shot_noise, color="k", lw=0.8, ls="--", label="V/N")
+    if noise_floor:
+        top.axhline(noise_floor, color="k", lw=0.8, ls="--", label="floor")
     top.set(yscale="log", ylabel=f"$P(k)$ {POWER_UNIT}")
     top.legend(frameon=False, fontsize=9, ncols=5, loc="lower center", bbox_to_anchor=(0.5, 1))
     ratio.axhline(1, color=COLOURS[1])

@@ -53,8 +53,10 @@ class Priors(Section):
     """The prior on the bias coefficients."""
     rescale: bool | None = None
     """Marginalise a smooth rescaling of the spectrum. By default, if there is shot noise."""
+    stabilise_noise: bool = True
+    """Transform data with shot noise, so that it no longer grows with the density."""
     noise_power: Pair | None = None
-    """Bounds on the noise power at every k, in (Mpc/h)³. The floor at V/N still holds."""
+    """Bounds on the noise power at every k, in (Mpc/h)³. The floor from shot noise still holds."""
     coefficients: dict[str, Pair] | None = None
     """[mean, sd] of a normal prior by operator, in place of `bias`: `{delta = [1.5, 0.1]}`."""
 

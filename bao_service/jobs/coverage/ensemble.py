@@ -113,7 +113,7 @@ class Ensemble:
             "bao_scale": spectrum.bao_scale,
             "data_modes": data_modes,
             # Without a known floor, a noise near its lower bound would be taken for a collapse.
-            "shot_noise": self.spec.priors.noise_power[0],
+            "noise_floor": self.spec.priors.noise_power[0],
         }
         return {name: np.asarray(value) for name, value in facts.items()}
 

@@ -32,7 +32,7 @@ def posterior_of(
     priors = Priors(
         beta=(spec.priors.beta[0], spec.priors.beta[1]),
         bias=spec.priors.bias,
-        shot_noise=float(prepared["shot_noise"]) if "shot_noise" in prepared else None,
+        shot_noise=float(prepared["noise_floor"]) if "noise_floor" in prepared else None,
         rescale=spec.priors.rescale,
         counted=bool(prepared.get("counted", False)),
         noise_power=(noise[0], noise[1]) if noise else None,

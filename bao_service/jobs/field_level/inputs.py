@@ -7,6 +7,7 @@ import numpy as np
 
 from bao_kernels.errors import InputError
 from bao_kernels.inference.checks import looks_counted
+from bao_kernels.inference.tracers import stabilise
 from bao_kernels.measure import Overdensity, require_real_space
 from bao_kernels.mesh import Modes, catalogue_modes, grid_modes
 from bao_service.jobs.estimates import require_memory
@@ -40,6 +41,14 @@ def read_inputs(spec: FieldLevelSpec, runtime: Runtime) -> Arrays:
 
     prepared |= {"k": spectrum.k, "power": spectrum.power, "data_modes": compute_data_modes()}
     require_real_space(Overdensity(model.modes, prepared["data_modes"]))
+    if "shot_noise" in prepared:
+        prepared["noise_floor"] = prepared["shot_noise"]
+        if spec.priors.stabilise_noise:
+            stabilised = stabilise(
+                model.modes, prepared["data_modes"], float(prepared["shot_noise"])
+            )
+            names = "data_modes", "noise_floor", "stabilising_exponent"
+            prepared |= dict(zip(names, map(np.asarray, stabilised), strict=True))
     facts = {
         "warmup": chain_maker(spec, prepared, model)(0).chain.warmup,
         "grid_size": model.modes.grid_size,

@@ -44,7 +44,7 @@ def draw_figures(folder: JobFolder) -> dict[str, Figure]:
             data=prepared["data_modes"],
             noise=np.mean([_noise_power(draw.parameters, modes)[0] for draw in draws], axis=0),
             noise_draws=_noise_power(posterior, modes),
-            shot_noise=float(prepared["shot_noise"]) if "shot_noise" in prepared else None,
+            noise_floor=float(prepared["noise_floor"]) if "noise_floor" in prepared else None,
         )
     figures["slices"] = fields.slices(modes, prepared["data_modes"], linear)
     if "initial_modes" in prepared:

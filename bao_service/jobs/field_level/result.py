@@ -54,7 +54,7 @@ def field_level_result(
             "warmup_gradients": samples.warmup_stats()["gradients"].sum(),
         },
         "fiducial": {"sigma8": prepared["sigma8"], "bao_scale": prepared["bao_scale"]},
-        "shot_noise": prepared.get("shot_noise"),
+        **{key: prepared.get(key) for key in ("shot_noise", "noise_floor", "stabilising_exponent")},
         "conventions": CONVENTIONS,
     }
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import yeojohnson
 
+from bao_kernels.errors import InputError
 from bao_kernels.mesh import Modes
 from bao_kernels.native.fft import fast_size
 
@@ -17,6 +18,7 @@ from bao_kernels.native.fft import fast_size
 # dominates: by this much, times its share of the power at the cutoff.
 _BEND = 0.7
 _LARGEST_RMS = 2.0  # Beyond it most of the field is the ringing of single tracers.
+_LOWEST_FLOOR = 0.5  # Of V/N: what is left of the noise of even the sparsest Poisson sample.
 
 
 class Stabilised(NamedTuple):
@@ -27,14 +29,29 @@ class Stabilised(NamedTuple):
     exponent: float
 
 
-def stabilise(modes: Modes, data: np.ndarray, shot_noise: float, noise_share: float) -> Stabilised:
-    """Transform the overdensity below the cutoff, keeping a mean slope of 1.
+def power_at_cutoff(modes: Modes, data: np.ndarray) -> float:
+    """Return the mean power over the outer fifth of the kept wavenumbers."""
+    outer = data[modes.k > 0.8 * modes.shell_k[-1]]
+    return float(np.mean(np.abs(outer) ** 2, dtype=float) * modes.volume)
 
-    `noise_share` is V / N over the data's power at the cutoff.
-    """
+
+def noise_share(modes: Modes, data: np.ndarray, shot_noise: float) -> float:
+    """Return the share of the power at the cutoff that is shot noise, unless it is impossible."""
+    power = power_at_cutoff(modes, data)
+    if shot_noise > 2 * power:
+        raise InputError(
+            f"The shot noise, {shot_noise:.4g} (Mpc/h)³, is far above the data's whole power near "
+            f"the cutoff, {power:.4g}. Check [data] shot_noise and window."
+        )
+    return min(shot_noise / power, 1.0)
+
+
+def stabilise(modes: Modes, data: np.ndarray, shot_noise: float) -> Stabilised:
+    """Transform the packed overdensity of tracers with this V/N, keeping a mean slope of 1."""
+    share = noise_share(modes, data, shot_noise)
     size = fast_size(2 * modes.grid_size)  # Cubes have no aliases below the cutoff.
     delta = modes.to_grid(data, size)
-    bend = _BEND * min(noise_share, 1.0) * min(_LARGEST_RMS / float(delta.std()), 1.0)
+    bend = _BEND * share * min(_LARGEST_RMS / float(delta.std()), 1.0)
     slope = (1 + np.abs(delta)) ** (-bend * np.sign(delta))
     mean_slope = slope.mean(dtype=float)
     transformed = modes.from_grid(yeojohnson(delta.ravel(), 1 - bend).reshape(delta.shape))
@@ -44,5 +61,5 @@ def stabilise(modes: Modes, data: np.ndarray, shot_noise: float, noise_share: fl
     separation = modes.k / modes.shell_k[-1]
     overlap = 1 - 3 / 4 * separation + separation**3 / 16
     weight = 1 + modes.to_grid(modes.from_grid(slope) * overlap, size) / mean_slope
-    floor = shot_noise * float(np.mean(weight**2 * (1 + delta)))
+    floor = shot_noise * max(float(np.mean(weight**2 * (1 + delta))), _LOWEST_FLOOR)
     return Stabilised(transformed / mean_slope, floor, 1 - bend)
