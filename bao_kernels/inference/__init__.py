@@ -8,4 +8,5 @@ __all__, __getattr__ = lazy_exports(
     FieldLevelPosterior="posterior",
     InitialField="start",
     Priors="priors",
+    stabilise="tracers",
 )

@@ -63,7 +63,7 @@ class NoiseMonitor(NamedTuple):
 
     def checked(self, posterior: FieldLevelPosterior, point: Point) -> "NoiseMonitor":
         """Take in a draw, and raise `NoiseCollapseError` if the noise has collapsed."""
-        if posterior.priors.shot_noise is not None:
+        if posterior.priors.shot_noise or posterior.priors.noise_power:
             return self
         draws, parameters = self.draws + 1, point.parameters.copy()
         typical = self.typical + (parameters[posterior.noise] - self.typical) / min(draws, _MEMORY)

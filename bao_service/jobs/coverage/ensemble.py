@@ -104,7 +104,6 @@ class Ensemble:
 
     def _exact_inputs(self, data_modes: np.ndarray) -> Arrays:
         """Data from the likelihood itself must pass no filter, and need no check."""
-        assert self.spec.priors.noise_power
         spectrum = self.spectrum
         facts = {
             "k": spectrum.k,
@@ -112,8 +111,6 @@ class Ensemble:
             "sigma8": spectrum.sigma8,
             "bao_scale": spectrum.bao_scale,
             "data_modes": data_modes,
-            # Without a known floor, a noise near its lower bound would be taken for a collapse.
-            "noise_floor": self.spec.priors.noise_power[0],
         }
         return {name: np.asarray(value) for name, value in facts.items()}
 
