@@ -2,8 +2,8 @@
 
     python validation/mixing.py
 
-The mock is Mock A in a box of 400 Mpc/h with raised wiggles, made and analysed at a cutoff of
-0.2 h/Mpc. Writes validation/results/mixing.json.
+The mock is Mock A in a box of 400 Mpc/h with raised wiggles, analysed at a cutoff of 0.2 h/Mpc.
+The noise level is the mean of P_ε over the kept modes. Writes validation/results/mixing.json.
 """
 
 import json
@@ -17,23 +17,32 @@ from samplers import NAMES, chain_draws, compare, mock_posterior
 from bao_kernels.forward import ForwardModel
 from bao_kernels.mocks import MOCK_A
 
+DRAWS = 2500
+
 
 def run(factor):
-    posterior = mock_posterior(ForwardModel(400.0, 0.2), MOCK_A.bias, MOCK_A.noise_power)
+    model = ForwardModel(400.0, 0.2)
+    posterior = mock_posterior(
+        model, MOCK_A.bias, MOCK_A.noise_power, ForwardModel(400.0, MOCK_A.cutoff)
+    )
     start = factor * MOCK_A.noise_power
-    return chain_draws(posterior, 1000, chains=1, seed=int(3 * factor), starting_noise=start)
+    draws = chain_draws(posterior, DRAWS, chains=1, seed=int(3 * factor), starting_noise=start)
+    shape = (1 + draws["sigma_eps2"][..., None] * model.modes.k**2) ** 2
+    return draws | {"noise_level": draws["noise_power"] * shape.mean(axis=-1)}
 
 
 if __name__ == "__main__":
     with ProcessPoolExecutor(2) as pool:
         high, low = pool.map(run, [3, 1 / 3])
-    both = {key: np.vstack([high[key], low[key]]) for key in high}
+    both, names = {key: np.vstack([high[key], low[key]]) for key in high}, (*NAMES, "noise_level")
     table = {
         "high against low": compare(high, low),
         "gradients_per_ess": {
-            name: both["gradients"].sum() / float(array_stats.ess(both[name])) for name in NAMES
+            name: both["gradients"].sum() / float(array_stats.ess(both[name])) for name in names
         },
-        "r_hat": {name: float(array_stats.rhat(both[name])) for name in NAMES},
+        "r_hat": {name: float(array_stats.rhat(both[name])) for name in names},
+        "acceptance": both["acceptance_rate"].mean(),
+        "divergences": both["diverging"].sum(),
     }
     (Path(__file__).parent / "results" / "mixing.json").write_text(
         json.dumps(table, indent=1) + "\n"

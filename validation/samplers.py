@@ -23,10 +23,12 @@ TRUE_BETA = 0.9
 NAMES = "beta", "noise_power", "noise_power_at_cutoff", "b_delta"
 
 
-def mock_posterior(model, bias, noise_power, **options):
+def mock_posterior(model, bias, noise_power, made_by=None, **options):
     """Return the posterior of a mock whose wiggles are raised, so that a small box sees them."""
     template = DilatedWiggles(read_linear_power(PAPER_TABLE, redshift=0.0)[0], amplitude=6.0)
-    mock = make_mock(model, template, beta=TRUE_BETA, bias=bias, noise_power=noise_power, seed=0)
+    mock = make_mock(
+        made_by or model, template, beta=TRUE_BETA, bias=bias, noise_power=noise_power, seed=0
+    )
     return FieldLevelPosterior(model, model.modes.from_grid(mock.grid), template, **options)
 
 
