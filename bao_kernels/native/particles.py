@@ -28,7 +28,7 @@ from bao_kernels.native.workspace import Workspace
 Array = np.ndarray
 _BATCH = 32  # Few enough for their rows of the grid to stay in the innermost cache.
 _LANES = 16
-_AHEAD = 8 * _BATCH
+_AHEAD = 4 * _BATCH
 _STRIDE = 8  # Neighbours write overlapping rows, which stalls the CPU, so they take turns.
 
 
@@ -177,10 +177,12 @@ def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, An
             for p in range(0, _BATCH, _LANES):
                 unzip(hold(sums, p * record, _LANES, record, _LANES), split, p, _BATCH)
             at = np.uintp(first)
+            _prefetch_batch(values, first + _AHEAD)
             for c in range(weighted):
                 for q in range(np.uintp(count)):
                     values[c, at + q] = split[skip + c, q]
             if slopes is not None:
+                _prefetch_batch(slopes, first + _AHEAD)
                 for axis in range(3):
                     own = (axis + 1) * channels
                     for q in range(np.uintp(count)):

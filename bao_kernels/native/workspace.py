@@ -1,5 +1,6 @@
 """The threads and scratch memory that the stages of one model share."""
 
+import itertools
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
@@ -12,7 +13,8 @@ from bao_kernels.errors import InputError
 
 Precision = Literal["single", "double"]
 _DTYPES = {"single": (np.float32, np.complex64), "double": (np.float64, np.complex128)}
-_CACHE_LINE = 64
+_PAGE = 4096
+_STAGGER = 23 * 64  # Whole cache lines.
 
 
 class Workspace:
@@ -26,11 +28,17 @@ class Workspace:
         self.real, self.complex = map(np.dtype, _DTYPES[precision])
         self.threads = threads
         self._pool = ThreadPoolExecutor(max(threads - 1, 1), "baofield")
+        self._allocations = itertools.count()
         self._scratch = self.empty(0)
 
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike | None = None) -> np.ndarray:
         """Allocate an array that starts on a cache line; real unless a type is given."""
-        return pyfftw.empty_aligned(shape, self.real if dtype is None else dtype, n=_CACHE_LINE)
+        item = np.dtype(self.real if dtype is None else dtype)
+        size = int(np.prod(shape)) * item.itemsize
+        # Arrays that start at the same place in a page compete for the same sets of the cache.
+        offset = next(self._allocations) * _STAGGER % _PAGE
+        block = pyfftw.empty_aligned(offset + size, np.uint8, n=_PAGE)
+        return block[offset:].view(item).reshape(shape)
 
     def scratch(self, size: int) -> np.ndarray:
         """Lend real numbers until the next call. Reusing one block keeps it in the CPU's cache."""
