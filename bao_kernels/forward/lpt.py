@@ -11,6 +11,7 @@ from bao_kernels.forward.tidal import InvariantModes, TidalInvariants
 from bao_kernels.mesh import Modes
 from bao_kernels.native import pointwise
 from bao_kernels.native.fft import Field, Transform, plane_nodes
+from bao_kernels.native.runs import add_at
 from bao_kernels.native.workspace import Workspace
 
 _GRADIENT = [Field(x=1), Field(y=1), Field(z=1)]
@@ -43,7 +44,14 @@ class LPT:
         self._wide = Modes(modes.box, min(order**2 * modes.limit, (size // 2) ** 2 - 1))
         self._tidal = TidalInvariants(modes, size, workspace)
         self._source = InvariantModes([[3 / 14, -3 / 14]], self._wide, size, workspace)
-        self._gradient = Transform(self._wide.runs, size, _GRADIENT, workspace)
+        # psi_k / L = i n source_k / (2 pi n^2)
+        self._gradient = Transform(
+            self._wide.runs,
+            size,
+            _GRADIENT,
+            workspace,
+            lambda: 1 / (2 * np.pi * self._wide.squared_wavenumbers()),
+        )
 
     def __call__(self, delta: np.ndarray) -> tuple[Particles, LPTPullback]:
         """Move the lattice by the packed linear field `delta`, given at the output redshift.
@@ -51,22 +59,20 @@ class LPT:
         The pullback takes the cotangents of the positions and, if they were used, of the
         invariants, whose array it overwrites.
         """
-        positions, lattice, to_potential, inner = self._memory
+        positions, lattice, inner = self._memory
         invariants, tidal_pullback = self._tidal(delta)
         if self._order == 1:
-            source = delta.copy()
+            source = delta
         else:
             source = self._source(invariants)[0]
-            source[inner] += delta
-        source *= to_potential
+            add_at(source, inner, delta)
         self._gradient.to_real(source, partial(pointwise.displace_lattice, lattice, positions))
 
         def pullback(positions_cot: np.ndarray, invariants_cot: np.ndarray | None) -> np.ndarray:
             identity = np.eye(3, dtype=positions.dtype)
             copy = partial(pointwise.mix_into_slab, identity, positions_cot)
             source_cot = self._gradient.to_modes(copy)[0]
-            source_cot *= to_potential
-            delta_cot = source_cot[inner]
+            delta_cot = source_cot.take(inner)
             if self._order == 2:
                 add = invariants_cot is not None
                 if invariants_cot is None:
@@ -80,12 +86,9 @@ class LPT:
 
     @cached_property
     def _memory(self) -> tuple[np.ndarray, ...]:
-        # psi_k / L = i n source_k / (2 pi n^2)
-        to_potential = 1 / (2 * np.pi * self._wide.squared_wavenumbers())
         return (
             self._workspace.empty((3, self.size**3)),
             (plane_nodes(self.size) / self.size).astype(self._workspace.real),
-            to_potential.astype(self._workspace.real),
             self._modes.index_in(self._wide),
         )
 

@@ -19,26 +19,27 @@ class TidalInvariants:
     """A plan for (tr T)^2 = delta^2 and tr(T T) on a grid of `size` nodes a side."""
 
     def __init__(self, modes: Modes, size: int, workspace: Workspace) -> None:
-        self._modes, self._size, self._workspace = modes, size, workspace
-        self._transform = Transform(modes.runs, size, _COMPONENTS, workspace)
+        self._size, self._workspace = size, workspace
+        self._transform = Transform(
+            modes.runs, size, _COMPONENTS, workspace, lambda: -1 / modes.squared_wavenumbers()
+        )
 
     def __call__(self, delta: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
         """Return both invariants, with shape (2, size^3), and their pullback to `delta`."""
-        tensor, invariants, inverse_laplacian = self._memory
+        tensor, invariants = self._memory
         keep = partial(pointwise.tensor_invariants, tensor, invariants)
-        self._transform.to_real(delta * inverse_laplacian, keep)
+        self._transform.to_real(delta, keep)
 
         def pullback(invariants_cot: np.ndarray) -> np.ndarray:
             half_cot = partial(pointwise.tensor_invariants_pullback, tensor, invariants_cot)
-            return self._transform.to_modes(half_cot, scale=2.0)[0] * inverse_laplacian
+            return self._transform.to_modes(half_cot, scale=2.0)[0]
 
         return invariants, pullback
 
     @cached_property
-    def _memory(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _memory(self) -> tuple[np.ndarray, np.ndarray]:
         size, empty = self._size, self._workspace.empty
-        inverse_laplacian = (-1 / self._modes.squared_wavenumbers()).astype(self._workspace.complex)
-        return empty((size, 6, size * size)), empty((2, size**3)), inverse_laplacian
+        return empty((size, 6, size * size)), empty((2, size**3))
 
 
 class InvariantModes:

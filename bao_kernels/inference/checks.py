@@ -21,7 +21,7 @@ def wiggle_stats(
 ) -> dict[str, float]:
     """Return the score and the Fisher information of a factor on the wiggles."""
     point, modes = extra.point, posterior.modes
-    wiggles = posterior.template.wiggles(modes.shell_k, point.parameters[BETA])
+    wiggles = posterior.wiggles(point.parameters[BETA])
     slope = wiggles / (1 + wiggles)
     if fixed:
         exponents, per_mode = np.full((2, 1), 0.5), (geometry.precision - 1) / 2

@@ -125,5 +125,4 @@ class Coordinates:
         return offsets, slopes
 
     def _log_wiggles(self, parameters: np.ndarray) -> np.ndarray:
-        k = self._posterior.modes.shell_k
-        return np.log1p(self._posterior.template.wiggles(k, parameters[BETA]))
+        return np.log1p(self._posterior.wiggles(parameters[BETA]))

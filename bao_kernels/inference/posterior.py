@@ -1,7 +1,7 @@
 """The joint posterior of the linear field, the BAO scale and the nuisance parameters."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -67,6 +67,9 @@ class FieldLevelPosterior:
         k, counts = self.modes.shell_k, self.modes.shell_counts
         self._likelihood = EFTLikelihood(counts, *priors.bias_normal(model.operator_names))
         self._smooth_variance = template.smooth(k) / self.modes.volume
+        # One gradient asks for these several times.
+        self.wiggles = lru_cache(2)(partial(template.wiggles, k))
+        self._wiggles_slope = lru_cache(2)(partial(template.wiggles_slope, k))
         self._noise_mix = np.column_stack([1 - (k / model.cutoff) ** 2, (k / model.cutoff) ** 2])
         self.cell_volume = self.modes.volume / self.modes.grid_size**3
 
@@ -89,7 +92,7 @@ class FieldLevelPosterior:
 
         def gradient() -> Gradient:
             log_density, likelihood, variance = self._evaluate(point)
-            operators_cot = shell_mixture(likelihood.operator_factors, fields, self.modes.shell)
+            operators_cot = self._mix(likelihood.operator_factors, fields)
             delta_cot = self.mixture((1.0, model_pullback(operators_cot)), (-2 / variance, delta))
             parameters_cot = np.zeros_like(parameters)
             parameters_cot[: self.rescale.stop] = self.spectrum_slopes(
@@ -115,14 +118,13 @@ class FieldLevelPosterior:
 
     def linear_variance(self, parameters: np.ndarray) -> np.ndarray:
         """Return P_L / V for each shell."""
-        wiggles = self.template.wiggles(self.modes.shell_k, parameters[BETA])
+        wiggles = self.wiggles(parameters[BETA])
         rescaling = np.exp(parameters[self.rescale] @ self.rescale_basis)
         return self._smooth_variance * (1 + wiggles) * rescaling
 
     def spectrum_slopes(self, parameters: np.ndarray) -> np.ndarray:
         """Return the derivatives of ln P_L by beta and the rescaling: (parameters, shells)."""
-        k, beta = self.modes.shell_k, parameters[BETA]
-        by_beta = self.template.wiggles_slope(k, beta) / (1 + self.template.wiggles(k, beta))
+        by_beta = self._wiggles_slope(parameters[BETA]) / (1 + self.wiggles(parameters[BETA]))
         return np.vstack([by_beta, self.rescale_basis])
 
     def spectrum_score(self, point: Point) -> np.ndarray:
@@ -158,14 +160,19 @@ class FieldLevelPosterior:
 
     def products(self, *fields: np.ndarray) -> np.ndarray:
         """Sum the products of packed fields over each shell: (shells, fields, fields)."""
-        return shell_products(fields, self.modes.shell, len(self.modes.shell_k))
+        return shell_products(
+            fields, self.modes.shell, len(self.modes.shell_k), self.model.workspace
+        )
 
     def mixture(self, *terms: tuple[np.ndarray | float, np.ndarray]) -> np.ndarray:
         """Add up terms of the form (factor for each shell, packed field)."""
         factors = np.empty((len(self.modes.shell_k), 1, len(terms)))
         for column, (factor, _) in enumerate(terms):
             factors[:, 0, column] = factor
-        return shell_mixture(factors, tuple(field for _, field in terms), self.modes.shell)[0]
+        return self._mix(factors, tuple(field for _, field in terms))[0]
+
+    def _mix(self, factors: np.ndarray, fields: tuple[np.ndarray, ...]) -> np.ndarray:
+        return shell_mixture(factors, fields, self.modes.shell, self.model.workspace)
 
     def _evaluate(self, point: Point) -> tuple[float, Likelihood, np.ndarray]:
         parameters = point.parameters

@@ -1,7 +1,6 @@
 """Fourier modes of weighted particles: spread, transform, and divide by the window."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -60,7 +59,9 @@ class Deposit:
         self._weighted = weighted
         self._grid = ParticleGrid(size, window.coefficients, weighted, unit, workspace)
         fields = [Field(source) for source in range(self._grid.fields)]
-        self._transform = Transform(modes.runs, size, fields, workspace)
+        self._transform = Transform(
+            modes.runs, size, fields, workspace, lambda: 1 / window_transform(window, modes, size)
+        )
         self._cotangents = workspace.empty((3 + weighted, 0))
 
     @classmethod
@@ -92,19 +93,13 @@ class Deposit:
         scale = 0.5 / count
         self._grid.spread(positions, carried)
         modes = self._transform.to_modes(self._grid.drainer(), scale)
-        modes *= self._deconvolution
 
         def pullback(modes_cot: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             if self._cotangents.shape[1] != count:
                 self._cotangents = self._workspace.empty((3 + self._weighted, count))
             positions_cot, weights_cot = self._cotangents[:3], self._cotangents[3:]
-            self._transform.to_real(modes_cot * self._deconvolution, self._grid.filler(), scale)
+            self._transform.to_real(modes_cot, self._grid.filler(), scale)
             self._grid.gather(positions, carried, weights_cot, positions_cot)
             return positions_cot, weights_cot
 
         return modes, pullback
-
-    @cached_property
-    def _deconvolution(self) -> np.ndarray:
-        factor = window_transform(self.window, self.modes, self.size)
-        return (1 / factor).astype(self._workspace.complex)

@@ -4,6 +4,7 @@ FFTW is used in this file alone. Plans are estimated, never measured, so results
 bit without stored wisdom; on contiguous lines, measuring gains almost nothing.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -85,16 +86,22 @@ class Transform:
         Even number of nodes per side, above 2 h.
     fields : sequence of Field
         What to evaluate. The total order of the derivatives may differ between fields.
+    factors : callable, optional
+        Returns a real filter for the packed modes, which applies in both directions.
     """
 
     def __init__(
-        self, runs: np.ndarray, size: int, fields: Sequence[Field], workspace: Workspace
-    ) -> None:
+        self, runs: np.ndarray, size: int, fields: Sequence[Field], workspace: Workspace,
+        factors: Callable[[], np.ndarray] | None = None,
+    ) -> None:  # fmt: skip
         self._planes = len(runs)
         if size % 2 or size < max(SMALLEST_GRID, 2 * self._planes):
             raise ValueError(f"a grid of {size} cannot hold modes up to {self._planes - 1}")
         self.size, self._workspace, self._fields = size, workspace, fields
-        self._mode_count = int(np.sum(runs[..., 2] - runs[..., 1] + 1))
+        self._factors = factors
+        lengths = np.sum(runs[..., 2] - runs[..., 1] + 1, axis=1)
+        self._mode_count = int(lengths.sum())
+        self._plane_starts = [0, *(2 * np.cumsum(lengths)).tolist()]  # In scalars.
         padding = np.broadcast_to([0, 0, -1], (self._planes, -runs.shape[1] % TILE, 3))
         self._runs = np.concatenate([runs, padding], axis=1)
         # Fields with the same source and x derivative share their pass along x.
@@ -114,9 +121,12 @@ class Transform:
         scalars = packed.reshape(self._sources, self._mode_count).view(self._workspace.real)
         mixed, pairings = self._mixed(), self._pairings[0] * self._workspace.real.type(scale)
 
+        filtered = np.empty_like(scalars) if self._factors else scalars
+
         def along_x(own: _Buffers, first: int, count: int) -> None:
+            self._filter(scalars, first, count, filtered)
             passes.move_x_lines(
-                scalars, self._runs, self._stems, self._powers, first, count, own.spectral, True
+                filtered, self._runs, self._stems, self._powers, first, count, own.spectral, True
             )
             own.x.to_real.execute()
             passes.turn_x_lines(own.spatial, first, count, mixed, True)
@@ -142,7 +152,6 @@ class Transform:
         packed = np.empty((self._sources, self._mode_count), self._workspace.complex)
         scalars = packed.view(self._workspace.real)
         mixed, pairings = self._mixed(), self._pairings[1] * self._workspace.real.type(scale)
-        mixed[..., 2 * (2 * self._planes - 1) :] = 0  # Stale padding could hold slow denormals.
 
         def along_z_and_y(own: _Buffers, first: int, count: int) -> None:
             slab, shape = self._slab(own, count), (len(self._fields), count)
@@ -160,6 +169,7 @@ class Transform:
             passes.move_x_lines(
                 scalars, self._runs, self._stems, self._powers, first, count, own.spectral, False
             )
+            self._filter(scalars, first, count, scalars)
 
         self._sweep(self.size, self._x_block, along_z_and_y)
         self._sweep(self._planes, self._z_block, along_x)
@@ -178,13 +188,23 @@ class Transform:
 
         self._workspace.share(-(-total // block), take_blocks)
 
+    def _filter(self, scalars: np.ndarray, first: int, count: int, out: np.ndarray) -> None:
+        if self._factors:
+            own = slice(self._plane_starts[first], self._plane_starts[first + count])
+            np.multiply(scalars[:, own], self._scalar_factors[own], out=out[:, own])
+
+    @cached_property
+    def _scalar_factors(self) -> np.ndarray:
+        assert self._factors
+        return np.repeat(self._factors().astype(self._workspace.real), 2)
+
     def _slab(self, own: _Buffers, count: int) -> np.ndarray:
         shape = count, len(self._fields), self.size**2
         return own.spatial[: count * shape[1] * shape[2]].reshape(shape)
 
     def _mixed(self) -> np.ndarray:
         shape = self.size, len(self._stems), self._planes, 2 * self._runs.shape[1]
-        return self._workspace.scratch(int(np.prod(shape))).reshape(shape)
+        return self._workspace.scratch(math.prod(shape)).reshape(shape)
 
     @cached_property
     def _pairings(self) -> tuple[np.ndarray, np.ndarray]:

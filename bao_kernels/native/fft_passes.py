@@ -193,6 +193,8 @@ def move_y_lines(
                     _unpack_line(mixed, zero, -reach, reach, powers, power, lines, line)
                 else:
                     _pack_line(mixed, zero, -reach, reach, powers, power, lines, line, repeated)
+                    for i in range(2 * planes, width - 2 * reach, 2):  # It could hold denormals.
+                        store(mixed, zero + i, zeros(mixed, 2))
                 line += powers.shape[1]
 
 

@@ -83,9 +83,10 @@ def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, An
     @kernel
     def spread(
         positions: Array, weights: Array, shift: Any, window: Array, rows: Array, planes: Array,
-        reaches: Array, grid: Array, ahead: int,
+        lowest: int, span: int, grid: Array, ahead: int,
     ) -> None:  # fmt: skip
-        size, row_length = len(reaches), grid.shape[2]
+        size, row_length = len(planes) - width + 1, grid.shape[2]
+        wanted = np.empty(_BATCH, np.int32)
         cells = np.zeros((3, _BATCH), np.uint32)
         offsets = np.zeros((3, _BATCH), grid.dtype)
         table = np.empty(2 * width * _BATCH, grid.dtype)
@@ -95,12 +96,14 @@ def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, An
         for first in range(0, positions.shape[1], _BATCH):
             count = min(_BATCH, positions.shape[1] - first)
             _locate(positions, 0, first, count, shift, size, cells, offsets)
-            wanted = False
-            for q in range(np.uintp(count)):
-                if reaches[cells[0, q]]:
-                    wanted = True
-                    break
-            if not wanted:
+            prefetch(positions, first + 4 * _AHEAD)
+            found = np.int32(0)
+            for p in range(_BATCH):  # Only `span` cells along x reach this thread's planes.
+                above = np.int32(np.int32(cells[0, p]) - np.int32(lowest))
+                above = np.int32(above + np.int32(size)) if above < 0 else above
+                wanted[p] = above < np.int32(span)
+                found = np.int32(found | wanted[p])
+            if not found:
                 continue
             for axis in range(1, 3):
                 _locate(positions, axis, first, count, shift, size, cells, offsets)
@@ -111,7 +114,7 @@ def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, An
             for phase in range(_STRIDE):
                 for q in range(np.uintp(phase), np.uintp(count), np.uintp(_STRIDE)):
                     p, x, corner = np.intp(q), cells[0, q], np.intp(cells[1, q])
-                    if not reaches[x]:
+                    if not wanted[q]:
                         continue
                     strength = first_channel * grid.dtype.type(unit)
                     for c in range(weighted):
@@ -290,9 +293,9 @@ class ParticleGrid:
             spare = self.size + thread
             grid[own.start : own.stop] = grid[spare] = 0
             owned = (own.start <= self._planes) & (self._planes < own.stop)
-            reaches = np.convolve(owned, np.ones(self._width), "valid") > 0
+            reach = (own.start + 1 - self._width) % self.size, len(own) + self._width - 1
             planes = np.where(owned, self._planes, spare) * grid[0].size
-            self._spread(positions, weights, *stencil, planes, reaches, grid, self._ahead)
+            self._spread(positions, weights, *stencil, planes, *reach, grid, self._ahead)
 
         self._workspace.share(self.size, spread_on_own_planes)
 

@@ -21,6 +21,13 @@ def add_filtered(packed: Array, runs: Array, along_axis: Array, out: Array) -> N
 
 
 @kernel
+def add_at(larger: Array, places: Array, packed: Array) -> None:
+    """Add packed modes to their places in a larger sphere's vector."""
+    for i in range(len(places)):
+        larger[np.uintp(places[i])] += packed[i]
+
+
+@kernel
 def inverse_laplacian(packed: Array, runs: Array) -> None:
     """Divide packed modes by -|n|^2, in place."""
     reach = len(runs) - 1

@@ -48,11 +48,12 @@ class Workspace:
 
     def share(self, count: int, work: Callable[[int, range], object]) -> None:
         """Call `work(thread, items)` on each thread, with consecutive parts of `range(count)`."""
-        parts = [
-            range(count * thread // self.threads, count * (thread + 1) // self.threads)
-            for thread in range(self.threads)
+        threads = min(self.threads, max(count, 1))
+        edges = [count * thread // threads for thread in range(threads + 1)]
+        others = [
+            self._pool.submit(work, thread, range(edges[thread], edges[thread + 1]))
+            for thread in range(1, threads)
         ]
-        others = [self._pool.submit(work, *item) for item in enumerate(parts) if item[0]]
-        work(0, parts[0])
+        work(0, range(edges[1]))
         for other in others:
             other.result()
