@@ -46,11 +46,18 @@ def _address(
 
 def _broadcast(context: Any, builder: Any, value: Any, value_type: Any, vector: Vector) -> Any:
     if isinstance(value_type, Vector):
-        return value
+        return (
+            value if value_type == vector else _shuffle(builder, value, value, [0] * vector.lanes)
+        )
     scalar = context.cast(builder, value, value_type, vector.dtype)
     empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
     single = builder.insert_element(empty, scalar, ir.Constant(ir.IntType(32), 0))
     return _shuffle(builder, single, single, [0] * vector.lanes)
+
+
+def _widest(*kinds: Any) -> Vector:
+    """Return the type to which scalars, and vectors of one lane, are broadcast."""
+    return max((kind for kind in kinds if isinstance(kind, Vector)), key=lambda kind: kind.lanes)
 
 
 def _intrinsic(function: Callable[..., Any]) -> Any:
@@ -117,21 +124,20 @@ def zeros(_: Any, array: Any, lanes: Any) -> Any:
 
 @_intrinsic
 def hold(_: Any, array: Any, index: Any, stride: Any, count: Any, lanes: Any) -> Any:
-    """Return a tuple of `count` vectors, `stride` apart; of scalars, if `lanes` is 1.
+    """Return a tuple of `count` vectors, `stride` apart.
 
     They stay in registers, whereas reads from an array are repeated after every store.
     """
     width = lanes.literal_value
-    result = types.UniTuple(
-        array.dtype if width == 1 else Vector(array.dtype, width), count.literal_value
-    )
+    result = types.UniTuple(Vector(array.dtype, width), count.literal_value)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         items = []
         for item in range(result.count):
             at = builder.add(args[1], builder.mul(args[2], args[2].type(item)))
-            vector = builder.load(_address(context, builder, array, args[0], at, width), align=4)
-            items.append(builder.extract_element(vector, at.type(0)) if width == 1 else vector)
+            items.append(
+                builder.load(_address(context, builder, array, args[0], at, width), align=4)
+            )
         return context.make_tuple(builder, result, items)
 
     return result(array, types.intp, types.intp, count, lanes), emit
@@ -140,7 +146,7 @@ def hold(_: Any, array: Any, index: Any, stride: Any, count: Any, lanes: Any) ->
 @_intrinsic
 def horner(_: Any, coefficients: Any, variable: Any) -> Any:
     """Evaluate a polynomial from a tuple of coefficients, highest power first."""
-    vector = variable if isinstance(variable, Vector) else coefficients.dtype
+    vector = _widest(variable, coefficients.dtype)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         t = _broadcast(context, builder, args[1], variable, vector)
@@ -274,7 +280,7 @@ def _define(python_operator: Any, instruction: str) -> None:
 
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
-        vector = left if isinstance(left, Vector) else right
+        vector = _widest(left, right)
 
         def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
             operands = [
