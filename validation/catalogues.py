@@ -7,6 +7,7 @@ The same command resumes. Every finished case in DIR goes into validation/result
 
 import argparse
 import os
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +45,7 @@ MPGADGET = box("catalogs/mpgadget_L500_halos.hdf5", 500.0, 0.6, scale=500.0) | {
     }
 }
 KEEP_FIELDS = {"sampler": {"save_field_every": 5}}
+LONG = {"sampler": {"save_field_every": 5, "target_ess": 1000}}  # So that the mean has no noise.
 PLAIN = {"priors": {"stabilise_noise": False}}
 # The change in n_s, and the factor on the amplitude.
 WRONG_SPECTRA = {
@@ -53,7 +55,7 @@ WRONG_SPECTRA = {
     "open, amplitude - 20%": (0.0, 0.8),
 }
 CASES = {
-    "mpgadget": MPGADGET | KEEP_FIELDS,
+    "mpgadget": MPGADGET | LONG,
     "mpgadget, not stabilised": MPGADGET | KEEP_FIELDS | PLAIN,
     "open": OPEN | KEEP_FIELDS | {"kind": "compare"},
     **dict.fromkeys(WRONG_SPECTRA, OPEN),
@@ -121,9 +123,11 @@ def correlation_rows(case, out, observer):
         "posterior mean with the truth": (modes.from_grid(tree["initial_field/mean"].data), truth),
         "reconstruction with the truth": (reconstructed(spec, modes, observer), truth),
     }
+    counts = np.histogram(modes.k, BANDS)[0]
+    by_band = {name: correlation(modes, *pair) for name, pair in rows.items()}
     return [
-        [case, name, *(f"{r:.3f}" for r in correlation(modes, *pair))]
-        for name, pair in rows.items()
+        [case, name, *(f"{x:.3f}" for x in (*r, np.average(r, weights=counts)))]
+        for name, r in by_band.items()
     ]
 
 
@@ -159,7 +163,7 @@ def page(out, observer):
 
     known = (case for case in done if "sampler" in CASES[case])
     rows = [row for case in known for row in correlation_rows(case, out, observer)]
-    bands = [f"k < {edge}" for edge in BANDS[1:]]
+    bands = [f"{low:g} < k < {high:g}" for low, high in pairwise(BANDS)] + ["Mean over modes"]
     lines += ["## Correlations with the initial field", *table(["Case", "Pair", *bands], rows)]
 
     for case, result in done.items():

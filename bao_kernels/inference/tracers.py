@@ -18,7 +18,7 @@ from bao_kernels.native.fft import fast_size
 # dominates: by this much, times its share of the power at the cutoff.
 _BEND = 0.7
 _LARGEST_RMS = 2.0  # Beyond it most of the field is the ringing of single tracers.
-_LOWEST_FLOOR = 0.5  # Of V/N: what is left of the noise of even the sparsest Poisson sample.
+_LOWEST_FLOOR = 1 / 3  # Of V/N: about what is left at low k in the sparsest Poisson samples.
 
 
 class Stabilised(NamedTuple):

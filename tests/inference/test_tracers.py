@@ -39,10 +39,10 @@ def test_the_noise_loses_most_of_its_skewness(rng):
 
 @settings(max_examples=12)
 @given(st.floats(2.5, 6.5))
-def test_the_floor_is_just_below_the_noise_of_unclustered_tracers(log_tracers):
+def test_the_floor_is_near_the_low_k_noise_of_unclustered_tracers(log_tracers):
     result = stabilise(MODES, *counted(np.random.default_rng(0), 10**log_tracers))
-    noise = np.mean(np.abs(result.data) ** 2) * MODES.volume
-    assert 0.7 < result.noise_floor / noise < 1.05
+    power = np.abs(result.data) ** 2 * MODES.volume
+    assert 0.6 * power[MODES.k < 0.08].mean() < result.noise_floor < 1.05 * power.mean()
 
 
 def test_data_with_little_noise_are_hardly_changed(rng):
