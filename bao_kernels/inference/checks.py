@@ -63,7 +63,8 @@ class NoiseMonitor(NamedTuple):
 
     def checked(self, posterior: FieldLevelPosterior, point: Point) -> "NoiseMonitor":
         """Take in a draw, and raise `NoiseCollapseError` if the noise has collapsed."""
-        if posterior.priors.shot_noise or posterior.priors.noise_power:
+        priors = posterior.priors
+        if priors.shot_noise or (priors.noise_power and not priors.counted):
             return self
         draws, parameters = self.draws + 1, point.parameters.copy()
         typical = self.typical + (parameters[posterior.noise] - self.typical) / min(draws, _MEMORY)
@@ -73,7 +74,7 @@ class NoiseMonitor(NamedTuple):
         share = noise * modes.volume / posterior.data_power_at_cutoff
         on_lower_bound = typical.max() < posterior.bounds[posterior.noise.start, 0] + np.log(2)
         steep = np.ptp(typical) > np.log(10)
-        lowest_share = _COUNTED_SHARE if posterior.priors.counted else _STEEP_SHARE * steep
+        lowest_share = _COUNTED_SHARE if priors.counted else _STEEP_SHARE * steep
         if draws >= _MEMORY and (on_lower_bound or share < lowest_share):
             raise NoiseCollapseError(
                 f"The noise collapsed to {share:.1%} of the data's power at the cutoff, so an "

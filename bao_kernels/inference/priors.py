@@ -62,7 +62,7 @@ class Priors:
                 )
             if highest <= (self.shot_noise or 0):
                 raise InputError(
-                    f"The prior on noise_power lies below the shot noise, {self.shot_noise:.4g}."
+                    f"The prior on noise_power lies below its floor, {self.shot_noise:.4g}."
                 )
         for name, (mean, sd) in self.coefficients.items():
             if not (np.isfinite(mean) and 0 < sd < np.inf):

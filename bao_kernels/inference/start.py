@@ -62,7 +62,8 @@ def starting_point(
 
     floor, ceiling = np.exp(posterior.bounds[posterior.noise][0])
     guess = posterior.data_power_at_cutoff * rng.uniform(0.15, 0.4)
-    noise_power = np.clip(noise_power or guess, 1.1 * floor, ceiling / 1.1)
+    margin = min(1.1, np.cbrt(ceiling / floor))
+    noise_power = np.clip(noise_power or guess, margin * floor, ceiling / margin)
     parameters[posterior.noise] = np.log(noise_power)
     noise = posterior.noise_variance(parameters)
 

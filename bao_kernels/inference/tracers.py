@@ -8,7 +8,6 @@ again a biased tracer, so the forward model and the Gaussian likelihood serve un
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import yeojohnson
 
 from bao_kernels.errors import InputError
 from bao_kernels.mesh import Modes
@@ -47,7 +46,9 @@ def noise_share(modes: Modes, data: np.ndarray, shot_noise: float) -> float:
 
 
 def stabilise(modes: Modes, data: np.ndarray, shot_noise: float) -> Stabilised:
-    """Transform the packed overdensity of tracers with this V/N, keeping a mean slope of 1."""
+    """Transform the packed modes of equal tracers with this V/N, keeping a mean slope of 1."""
+    from scipy.stats import yeojohnson  # Slow to import, and chains never need it.
+
     share = noise_share(modes, data, shot_noise)
     size = fast_size(2 * modes.grid_size)  # Cubes have no aliases below the cutoff.
     delta = modes.to_grid(data, size)

@@ -121,10 +121,10 @@ class Transform:
         scalars = packed.reshape(self._sources, self._mode_count).view(self._workspace.real)
         mixed, pairings = self._mixed(), self._pairings[0] * self._workspace.real.type(scale)
 
-        filtered = np.empty_like(scalars) if self._factors else scalars
+        apply_filter, filtered = self._filter, np.empty_like(scalars) if self._factors else scalars
 
         def along_x(own: _Buffers, first: int, count: int) -> None:
-            self._filter(scalars, first, count, filtered)
+            apply_filter(scalars, first, count, filtered)
             passes.move_x_lines(
                 filtered, self._runs, self._stems, self._powers, first, count, own.spectral, True
             )
@@ -150,7 +150,7 @@ class Transform:
         Without derivatives, a `scale` of `analysis_scale` makes this the inverse of `to_real`.
         """
         packed = np.empty((self._sources, self._mode_count), self._workspace.complex)
-        scalars = packed.view(self._workspace.real)
+        apply_filter, scalars = self._filter, packed.view(self._workspace.real)
         mixed, pairings = self._mixed(), self._pairings[1] * self._workspace.real.type(scale)
 
         def along_z_and_y(own: _Buffers, first: int, count: int) -> None:
@@ -169,7 +169,7 @@ class Transform:
             passes.move_x_lines(
                 scalars, self._runs, self._stems, self._powers, first, count, own.spectral, False
             )
-            self._filter(scalars, first, count, scalars)
+            apply_filter(scalars, first, count, scalars)
 
         self._sweep(self.size, self._x_block, along_z_and_y)
         self._sweep(self._planes, self._z_block, along_x)
@@ -188,15 +188,21 @@ class Transform:
 
         self._workspace.share(-(-total // block), take_blocks)
 
-    def _filter(self, scalars: np.ndarray, first: int, count: int, out: np.ndarray) -> None:
-        if self._factors:
-            own = slice(self._plane_starts[first], self._plane_starts[first + count])
-            np.multiply(scalars[:, own], self._scalar_factors[own], out=out[:, own])
-
     @cached_property
-    def _scalar_factors(self) -> np.ndarray:
-        assert self._factors
-        return np.repeat(self._factors().astype(self._workspace.real), 2)
+    def _filter(self) -> Callable[[np.ndarray, int, int, np.ndarray], None]:
+        """Return the function that filters `count` planes of n_z, from `first`, into `out`."""
+        if self._factors is None:
+            return lambda *_: None
+        factors, starts = (
+            np.repeat(self._factors().astype(self._workspace.real), 2),
+            self._plane_starts,
+        )
+
+        def apply(scalars: np.ndarray, first: int, count: int, out: np.ndarray) -> None:
+            own = slice(starts[first], starts[first + count])
+            np.multiply(scalars[:, own], factors[own], out=out[:, own])
+
+        return apply
 
     def _slab(self, own: _Buffers, count: int) -> np.ndarray:
         shape = count, len(self._fields), self.size**2

@@ -98,11 +98,11 @@ def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, An
             _locate(positions, 0, first, count, shift, size, cells, offsets)
             prefetch(positions, first + 4 * _AHEAD)
             found = np.int32(0)
-            for p in range(_BATCH):  # Only `span` cells along x reach this thread's planes.
-                above = np.int32(np.int32(cells[0, p]) - np.int32(lowest))
+            for n in range(_BATCH):  # Only `span` cells along x reach this thread's planes.
+                above = np.int32(np.int32(cells[0, n]) - np.int32(lowest))
                 above = np.int32(above + np.int32(size)) if above < 0 else above
-                wanted[p] = above < np.int32(span)
-                found = np.int32(found | wanted[p])
+                wanted[n] = above < np.int32(span)
+                found = np.int32(found | wanted[n])
             if not found:
                 continue
             for axis in range(1, 3):
@@ -177,8 +177,8 @@ def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, An
                     slope_z = value * horner(z_slopes, offsets[2, q])
                     products = value * along_z, slope_x * along_z, slope_y * along_z, slope_z
                     store(sums, p * record, fold(products, channels))
-            for p in range(0, _BATCH, _LANES):
-                unzip(hold(sums, p * record, _LANES, record, _LANES), split, p, _BATCH)
+            for n in range(0, _BATCH, _LANES):
+                unzip(hold(sums, n * record, _LANES, record, _LANES), split, n, _BATCH)
             at = np.uintp(first)
             _prefetch_batch(values, first + _AHEAD)
             for c in range(weighted):

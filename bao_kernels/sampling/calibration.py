@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import bdtr, bdtrc, chdtrc, ndtri, stdtr
+from scipy.special import bdtr, bdtrc, chdtr, chdtrc, ndtri, stdtr
 
 LEVELS = {"68": 0.6827, "95": 0.95}
 
@@ -87,6 +87,7 @@ def calibration(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         "pull_mean_p_value": 2 * stdtr(count - 1, -abs(student)),
         "pull_sd": pull_sd,
         "pull_sd_error": pull_sd / np.sqrt(2 * max(count - 1, 1)),
+        "pull_sd_p_value": _spread_p_value(pull_sd, max(count - 1, 1)),
         "coverage": {
             name: _coverage(
                 (columns[f"low_{name}"] <= truth) & (truth <= columns[f"high_{name}"]), p
@@ -98,6 +99,12 @@ def calibration(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         },
         "ranks": _uniformity(columns["rank"]),
     }
+
+
+def _spread_p_value(sd: float, degrees: int) -> float:
+    """Test both ways for an sd of 1, which the noise of short chains may raise by 5%."""
+    narrow, wide = (chdtr(degrees, degrees * (sd / expected) ** 2) for expected in (1.0, 1.05))
+    return float(np.minimum(1.0, 2 * np.minimum(narrow, 1 - wide)))
 
 
 def _coverage(covered: np.ndarray, level: float) -> dict[str, float]:

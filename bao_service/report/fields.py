@@ -15,7 +15,7 @@ def slices(modes: Modes, data: np.ndarray, linear: Mapping[str, np.ndarray]) -> 
     """Draw the plane z = 0 of the data and, on one colour scale, of some linear fields."""
     figure, axes = panels(1, 1 + len(linear), size=(3.9, 4.3))
     data_plane, *planes = (_plane(modes, field) for field in (data, *linear.values()))
-    groups = {"tracer overdensity": [data_plane], "linear overdensity": planes}
+    groups = {"overdensity, as analysed": [data_plane], "linear overdensity": planes}
     half_cell = modes.box / len(data_plane) / 2
     extent = (-half_cell, modes.box - half_cell) * 2
     for group_axes, (label, group) in zip((axes[:1], axes[1:]), groups.items(), strict=True):

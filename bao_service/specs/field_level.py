@@ -53,8 +53,9 @@ class Priors(Section):
     """The prior on the bias coefficients."""
     rescale: bool | None = None
     """Marginalise a smooth rescaling of the spectrum. By default, if there is shot noise."""
-    stabilise_noise: bool = True
-    """Transform data with shot noise, so that it no longer grows with the density."""
+    stabilise_noise: bool | None = None
+    """Transform data with shot noise, so that it no longer grows with the density. By default,
+    unless the tracers are weighted, the phases are fixed or the model is linear."""
     noise_power: Pair | None = None
     """Bounds on the noise power at every k, in (Mpc/h)³. The floor from shot noise still holds."""
     coefficients: dict[str, Pair] | None = None

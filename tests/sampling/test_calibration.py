@@ -88,3 +88,11 @@ def test_intervals_nest_and_ranks_rise_with_the_truth(draws, truth, ess):
     )
     assert 0 <= lower.rank <= higher.rank <= 1
     assert lower.low_95 <= lower.low_68 <= lower.high_68 <= lower.high_95
+
+
+@pytest.mark.parametrize(("sd", "passes"), [(0.75, False), (1.0, True), (1.1, True), (1.3, False)])
+def test_the_spread_of_the_pulls_is_tested(sd, passes):
+    grid = np.linspace(-12, 12, 601)
+    offsets = sd * stats.norm.ppf((np.arange(100) + 0.5) / 100)
+    outcomes = [outcome_of_curve(0.0, grid, stats.norm.pdf(grid, offset)) for offset in offsets]
+    assert (calibration(outcomes)["pull_sd_p_value"] > 0.003) == passes

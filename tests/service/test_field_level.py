@@ -4,12 +4,12 @@ import xarray
 
 from bao_kernels.cosmology import growth_factor
 from bao_kernels.errors import InputError, NoiseCollapseError
-from bao_kernels.inference import detection
+from bao_kernels.inference import detection, stabilise
 from bao_kernels.mesh import Modes
 from bao_service.jobs import field_level
 from bao_service.jobs import spectrum as spectrum_module
 from bao_service.jobs.convergence import StoppingRule
-from bao_service.jobs.field_level.chains import chain_maker, forward_model
+from bao_service.jobs.field_level.chains import chain_maker, forward_model, posterior_of
 from bao_service.jobs.field_level.result import field_level_result
 from bao_service.jobs.kinds import parse_job
 from bao_service.jobs.lifecycle import run_job
@@ -77,6 +77,28 @@ def test_the_shot_noise_is_passed_on_whenever_it_is_known(make_spec, runtime, da
     prepared = field_level.prepare(make_spec(data=data), runtime)
     # The mean of the counts scatters by 1.7%.
     assert prepared.get("shot_noise", 0) == pytest.approx(shot_noise, rel=0.06)
+
+
+def test_equal_tracers_are_stabilised_unless_told_otherwise(make_spec, runtime, tmp_path):
+    def prepare(catalog="points.npy", weights=None, **priors):
+        spec = make_spec(data={"catalog": catalog, "weights": weights}, priors=priors)
+        prepared = field_level.prepare(spec, runtime)
+        return prepared, posterior_of(spec, prepared, forward_model(spec, threads=1))
+
+    (plain, _), (default, posterior) = prepare(stabilise_noise=False), prepare()
+    assert plain["noise_floor"] == plain["shot_noise"]
+    expected = stabilise(posterior.modes, plain["data_modes"], float(plain["shot_noise"]))
+    np.testing.assert_allclose(posterior.data, expected.data, rtol=1e-6)
+    assert np.exp(posterior.bounds[posterior.noise, 0]) == pytest.approx(expected.noise_floor)
+    assert default["stabilising_exponent"] == expected.exponent < 0.5
+
+    points = np.load(tmp_path / "points.npy")
+    np.savez(
+        tmp_path / "weighted.npz", **dict(zip("xyz", points.T, strict=True)), w=1 + points[::-1, 0]
+    )
+    assert "stabilising_exponent" not in prepare("weighted.npz", "w")[0]
+    with pytest.raises(InputError, match="equal tracers"):
+        prepare("weighted.npz", "w", stabilise_noise=True)
 
 
 def test_spectrum_and_initial_field_grow_to_the_redshift_of_the_data(

@@ -77,6 +77,8 @@ def _sample(ensemble: Ensemble, mock: DrawnMock, keeper: Keeper) -> Methods:
     result = field_level_result(mock.job, prepared, samples, rule)
     for name in spec.tested:
         _require_finite(draws[name])
+        if not np.ptp(draws[name]):
+            raise BaofieldError(f"The chains of {name} never moved.")
         # Draws that alternate about the mean have a high bulk ESS, though their sizes correlate.
         ess = min(result["parameters"][name][key] or 0 for key in ("ess", "ess_tail"))
         outcomes[name] = outcome_of_draws(mock.truth[name], draws[name], ess, mock.rng)._asdict()

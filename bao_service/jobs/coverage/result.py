@@ -16,6 +16,7 @@ SIGNIFICANCE = 0.003  # Of each test.
 
 _FEWEST_MOCKS = 20
 _MOST_FAILED = 0.05  # Of the mocks. More could hide a shortfall in the 95% interval.
+_MOST_UNCONVERGED = 0.2
 _TROUBLES = {
     "unconverged": "are unconverged, and stay in the statistics",
     "unconstrained": "are unconstrained, and stay in the statistics",
@@ -95,25 +96,35 @@ def _method(records: list[Record], name: str) -> dict[str, Any]:
             if trouble in indices:
                 indices[trouble].append(record["index"])
     parameters = {key: calibration(each) for key, each in outcomes_of(records, name).items()}
-    verdict, reason = _verdict(parameters, len(records), len(indices["failed"]))
+    verdict, reason = _verdict(
+        parameters, len(records), len(indices["failed"]), len(indices["unconverged"])
+    )
     return {"verdict": verdict, "reason": reason, **indices, "parameters": parameters}
 
 
-def _verdict(parameters: dict[str, Any], mocks: int, failed: int) -> tuple[str, str]:
+def _verdict(
+    parameters: dict[str, Any], mocks: int, failed: int, unconverged: int
+) -> tuple[str, str]:
     tests = {}
     for name, statistics in parameters.items():
         tests[f"the ranks of {name}"] = statistics["ranks"]["p_value"]
         tests[f"the mean pull of {name}"] = statistics["pull_mean_p_value"]
+        tests[f"the sd of the pulls of {name}"] = statistics["pull_sd_p_value"]
         for level, coverage in statistics["coverage"].items():
             tests[f"the {level}% coverage of {name}"] = coverage["p_value"]
     if missed := [f"{test} (p = {p:.1g})" for test, p in tests.items() if p <= SIGNIFICANCE]:
         return "miscalibrated", f"The errors fail on {', '.join(missed)}."
     if failed > _MOST_FAILED * mocks:
         return "inconclusive", f"{failed} of {mocks} mocks failed."
+    if unconverged > _MOST_UNCONVERGED * mocks:
+        return (
+            "inconclusive",
+            f"{unconverged} of {mocks} mocks are unconverged. Raise sampler.max_draws.",
+        )
     if mocks - failed < _FEWEST_MOCKS:
         return "inconclusive", f"A test needs at least {_FEWEST_MOCKS} mocks. Raise mocks."
     return "calibrated", (
-        f"The ranks, the mean pull and the coverage pass on {mocks - failed} mocks, each with "
+        f"The ranks, the pulls and the coverage pass on {mocks - failed} mocks, each with "
         f"p > {SIGNIFICANCE}."
     )
 

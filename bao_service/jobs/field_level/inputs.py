@@ -23,6 +23,7 @@ from bao_service.store.formats import Arrays
 
 # Listing the kept modes takes about this much for each cell of the cutoff grid.
 _MIN_BYTES_PER_CELL = 100
+_STABILISING_BYTES_PER_CELL = 360
 
 
 def read_inputs(spec: FieldLevelSpec, runtime: Runtime) -> Arrays:
@@ -43,7 +44,10 @@ def read_inputs(spec: FieldLevelSpec, runtime: Runtime) -> Arrays:
     require_real_space(Overdensity(model.modes, prepared["data_modes"]))
     if "shot_noise" in prepared:
         prepared["noise_floor"] = prepared["shot_noise"]
-        if spec.priors.stabilise_noise:
+        if _stabilises(spec):
+            require_memory(
+                _STABILISING_BYTES_PER_CELL * spec.cutoff_grid**3, runtime.executor, remedy
+            )
             stabilised = stabilise(
                 model.modes, prepared["data_modes"], float(prepared["shot_noise"])
             )
@@ -58,6 +62,14 @@ def read_inputs(spec: FieldLevelSpec, runtime: Runtime) -> Arrays:
         "bao_scale": spectrum.bao_scale,
     }
     return prepared | {name: np.array(value) for name, value in facts.items()}
+
+
+def _stabilises(spec: FieldLevelSpec) -> bool:
+    asked, weighted = spec.priors.stabilise_noise, spec.data.weights is not None
+    if asked and weighted:
+        raise InputError("priors.stabilise_noise needs equal tracers, and data.weights is given.")
+    fixed = spec.initial_field is not None and spec.initial_field.fixed
+    return not (weighted or fixed or spec.model.bias == "linear") if asked is None else asked
 
 
 def _read_initial_field(initial: InitialField, modes: Modes) -> np.ndarray:

@@ -12,6 +12,7 @@ CONVENTIONS = {
     "units": "lengths in Mpc/h, wavenumbers in h/Mpc, power in (Mpc/h)^3",
     "fourier": "delta(x) = sum_k delta_k exp(+i k.x)",
     "fields": "linear overdensity at the data's redshift, nodes at i L / n in its coordinates",
+    "bias_and_noise": "of the stabilised data, if there is a stabilising_exponent",
     "gradients": "summed over chains; a forward pass alone counts as half",
 }
 
@@ -36,10 +37,16 @@ def field_level_result(
 
     chains, length = draws["beta"].shape
     divergences = int(stats["diverging"].sum())
+    warnings = _warnings(summaries, rule, chains, divergences)
+    if "stabilising_exponent" in prepared and (spec.priors.coefficients or spec.priors.noise_power):
+        warnings.append(
+            "The stated priors applied to the stabilised field, whose bias and noise differ from "
+            "the tracers'. If they describe the tracers, set priors.stabilise_noise = false."
+        )
     return {
         "verdict": verdict,
         "reason": reason,
-        "warnings": _warnings(summaries, rule, chains, divergences),
+        "warnings": warnings,
         "parameters": summaries,
         "wiggle_significance": significance,
         "sampler": {
