@@ -72,7 +72,7 @@ def _mark_repeats(items: Sequence[tuple[int, int]]) -> np.ndarray:
 def _even_block(count: int, cost: int) -> int:
     """Split `count` items into near-equal blocks that fit the cache, and return their size."""
     blocks = -(-count // max(1, _SLAB_SCALARS // cost))
-    return -(-count // blocks)
+    return -(-count // (blocks + blocks % 2 * (blocks > 1)))  # Two threads share them evenly.
 
 
 class Transform:

@@ -33,15 +33,26 @@ _STRIDE = 8  # Neighbours write overlapping rows, which stalls the CPU, so they 
 
 
 @helper
+def _copy(source: Array, start: int, target: Array, target_start: int, count: int) -> None:
+    """Move a batch to or from scratch memory, where every loop has a fixed length."""
+    if count == _BATCH:
+        for p in range(0, _BATCH, _LANES):
+            store(target, target_start + p, load(source, start + p, _LANES))
+    else:
+        for p in range(count):
+            store(target, target_start + p, load(source, start + p, 1))
+
+
+@helper
 def _locate(
     positions: Array, axis: int, first: int, count: int, shift: Any, size: int, cells: Array,
     offsets: Array,
 ) -> None:  # fmt: skip
     """Find each particle's first node along an axis, and its offset, between -1/2 and 1/2."""
     real = positions.dtype.type
-    start = np.uintp(first)
-    for p in range(np.uintp(count)):
-        x = positions[axis, start + p] + shift
+    _copy(positions, axis * positions.shape[1] + first, offsets, axis * _BATCH, count)
+    for p in range(_BATCH):
+        x = offsets[axis, p] + shift
         u = (x - np.floor(x)) * real(size)
         u = u if u < real(size) else real(0)  # Rounding can reach the far edge. NaN lands here too.
         cell = np.floor(u)
@@ -140,7 +151,8 @@ def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, An
         offsets = np.zeros((3, _BATCH), grid.dtype)
         table = np.empty(4 * width * _BATCH, grid.dtype)
         sums = np.zeros(_BATCH * record, grid.dtype)
-        split = np.empty((record, _BATCH), grid.dtype)
+        split = np.empty(record * _BATCH, grid.dtype)
+        carried, total = np.zeros(masks * _BATCH, grid.dtype), positions.shape[1]
         z_window = hold(rows, 0, lanes, terms, lanes)
         z_slopes = hold(rows, terms * lanes, lanes, terms, lanes)
         for first in range(start, stop, _BATCH):
@@ -179,20 +191,22 @@ def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, An
                     store(sums, p * record, fold(products, channels))
             for n in range(0, _BATCH, _LANES):
                 unzip(hold(sums, n * record, _LANES, record, _LANES), split, n, _BATCH)
-            at = np.uintp(first)
             _prefetch_batch(values, first + _AHEAD)
             for c in range(weighted):
-                for q in range(np.uintp(count)):
-                    values[c, at + q] = split[skip + c, q]
+                _copy(split, (skip + c) * _BATCH, values, c * total + first, count)
             if slopes is not None:
                 _prefetch_batch(slopes, first + _AHEAD)
+                for c in range(weighted):
+                    _copy(weights, c * total + first, carried, c * _BATCH, count)
                 for axis in range(3):
-                    own = (axis + 1) * channels
-                    for q in range(np.uintp(count)):
-                        total = split[own, q] if unit else grid.dtype.type(0)
+                    own = (axis + 1) * channels * _BATCH
+                    for n in range(0, _BATCH, _LANES):
+                        slope = load(split, own + n, _LANES) if unit else zeros(split, _LANES)
                         for c in range(weighted):
-                            total += weights[c, at + q] * split[own + skip + c, q]
-                        slopes[axis, at + q] = total
+                            of_field = load(split, own + (skip + c) * _BATCH + n, _LANES)
+                            slope = slope + of_field * load(carried, c * _BATCH + n, _LANES)
+                        store(split, own + n, slope)
+                    _copy(split, own, slopes, axis * total + first, count)
 
     return spread, gather
 

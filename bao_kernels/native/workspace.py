@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -10,6 +10,7 @@ import pyfftw
 from numpy.typing import DTypeLike
 
 from bao_kernels.errors import InputError
+from bao_kernels.native.threads import Assistant
 
 Precision = Literal["single", "double"]
 _DTYPES = {"single": (np.float32, np.complex64), "double": (np.float64, np.complex128)}
@@ -27,7 +28,7 @@ class Workspace:
             raise InputError(f"threads must be at least 1, not {threads}.")
         self.real, self.complex = map(np.dtype, _DTYPES[precision])
         self.threads = threads
-        self._pool = ThreadPoolExecutor(max(threads - 1, 1), "baofield")
+        self._idle: list[Assistant] = []
         self._allocations = itertools.count()
         self._scratch = self.empty(0)
 
@@ -50,10 +51,14 @@ class Workspace:
         """Call `work(thread, items)` on each thread, with consecutive parts of `range(count)`."""
         threads = min(self.threads, max(count, 1))
         edges = [count * thread // threads for thread in range(threads + 1)]
-        others = [
-            self._pool.submit(work, thread, range(edges[thread], edges[thread + 1]))
-            for thread in range(1, threads)
-        ]
-        work(0, range(edges[1]))
-        for other in others:
-            other.result()
+        # A wait that is interrupted drops its assistants, so no stale outcome is ever read.
+        assistants = [self._idle.pop() if self._idle else Assistant() for _ in range(1, threads)]
+        for thread, assistant in enumerate(assistants, start=1):
+            assistant.start(partial(work, thread, range(edges[thread], edges[thread + 1])))
+        try:
+            work(0, range(edges[1]))
+        finally:
+            errors = [error for assistant in assistants if (error := assistant.finish())]
+            self._idle += reversed(assistants)
+        if errors:
+            raise errors[0]
