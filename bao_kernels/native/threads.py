@@ -35,7 +35,7 @@ def _fresh(_: Any, counters: Any, index: Any) -> Any:
 @helper
 def _watch(counters: np.ndarray, index: int, awaited: int, reads: int) -> None:
     for _ in range(reads):
-        if _fresh(counters, index) >= awaited:
+        if _fresh(counters, index) >= awaited:  # type: ignore[call-arg]
             return
 
 
