@@ -52,7 +52,7 @@ def test_data_have_the_power_that_their_truth_implies(posterior, rng):
 
 def test_the_floor_at_the_shot_noise_holds_within_a_stated_range():
     assert Priors(shot_noise=800.0, noise_power=(500.0, 2e3)).noise_bounds(1.0) == (800, 2000)
-    with pytest.raises(InputError, match="below the shot noise"):
+    with pytest.raises(InputError, match="below its floor"):
         Priors(shot_noise=3000.0, noise_power=(500.0, 2e3))
 
 

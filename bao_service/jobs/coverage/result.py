@@ -105,6 +105,11 @@ def _method(records: list[Record], name: str) -> dict[str, Any]:
 def _verdict(
     parameters: dict[str, Any], mocks: int, failed: int, unconverged: int
 ) -> tuple[str, str]:
+    if unconverged > _MOST_UNCONVERGED * mocks:
+        return (
+            "inconclusive",
+            f"{unconverged} of {mocks} mocks are unconverged. Raise sampler.max_draws.",
+        )
     tests = {}
     for name, statistics in parameters.items():
         tests[f"the ranks of {name}"] = statistics["ranks"]["p_value"]
@@ -116,11 +121,6 @@ def _verdict(
         return "miscalibrated", f"The errors fail on {', '.join(missed)}."
     if failed > _MOST_FAILED * mocks:
         return "inconclusive", f"{failed} of {mocks} mocks failed."
-    if unconverged > _MOST_UNCONVERGED * mocks:
-        return (
-            "inconclusive",
-            f"{unconverged} of {mocks} mocks are unconverged. Raise sampler.max_draws.",
-        )
     if mocks - failed < _FEWEST_MOCKS:
         return "inconclusive", f"A test needs at least {_FEWEST_MOCKS} mocks. Raise mocks."
     return "calibrated", (
