@@ -1,6 +1,6 @@
 """Time the gradient against the JAX baseline, both pinned to the same cores (Linux).
 
-    python benchmarks/against_jax.py
+    python benchmarks/against_jax.py [BOX CUTOFF]
 
 The baseline is reference/jax_baseline.py, beside the folder that BAOFIELD_TEST_DATA names.
 """
@@ -34,7 +34,7 @@ def main():
         "| L | Λ | Bias | One core (s) | JAX (s) | Ratio | Two cores (s) | JAX (s) | Ratio "
         "| Two threads over one |\n" + "|---" * 10 + "|"
     )
-    for box, cutoff in SIZES:
+    for box, cutoff in [sys.argv[1:]] if sys.argv[1:] else SIZES:
         for bias in "lagrangian", "eulerian":
             timed = partial(on_one_core_and_two, box=box, cutoff=cutoff, bias=bias)
             before, theirs, after = timed(ours), timed(baseline), timed(ours)

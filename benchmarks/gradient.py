@@ -48,4 +48,6 @@ def median_seconds(function, repeat=9):
 
 if __name__ == "__main__":
     cores = LocalExecutor(None).cores
-    print(median_seconds(gradient_of(float(sys.argv[1]), float(sys.argv[2]), sys.argv[3], cores)))
+    gradient = gradient_of(float(sys.argv[1]), float(sys.argv[2]), sys.argv[3], cores)
+    repeat = max(9, int(3 / median_seconds(gradient, 1)))  # A glimpse would catch any passing load.
+    print(median_seconds(gradient, repeat))

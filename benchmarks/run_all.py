@@ -1,13 +1,13 @@
 """Print every table of ratios in docs/performance.md: `python benchmarks/run_all.py [NAME ...]`
 
-It needs the `peers` extra, BAOFIELD_TEST_DATA, two idle cores and about a quarter of an hour.
+It needs the `peers` extra, BAOFIELD_TEST_DATA, two idle cores and about 25 minutes.
 """
 
 import subprocess
 import sys
 from pathlib import Path
 
-NAMES = "against_jax", "nufft", "stages", "interfaces"
+NAMES = "against_jax", "nufft", "stages", "memory", "interfaces"
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or NAMES:

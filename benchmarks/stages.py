@@ -8,7 +8,6 @@ is the time to read and write a stage's large arrays once, at this machine's mem
 
 import cProfile
 import pstats
-import resource
 import subprocess
 import sys
 from collections import Counter
@@ -49,7 +48,6 @@ def seconds_per_scalar():
 def row(box, cutoff):
     gradient, model = gradient_of(box, cutoff, "lagrangian", 1), ForwardModel(box, cutoff)
     total = median_seconds(gradient, 3)
-    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     profile, by_file = cProfile.Profile(), Counter()
     profile.runcall(gradient)
     for (path, *_), (_, _, own, *_) in pstats.Stats(profile).stats.items():
@@ -59,14 +57,14 @@ def row(box, cutoff):
     for name, (_, scalars) in STAGES.items():
         limit = f" ({by_file[name] / (scalars * streaming):.1f}× streaming)" if scalars else ""
         cells.append(f"{by_file[name] / by_file.total():.0%}{limit}")
-    print("|", " | ".join(map(str, cells)), f"| {memory / 1e9:.2f} |", flush=True)
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 def main():
     stages = " | ".join(name for name, _ in STAGES.values())
-    print(f"| L | Λ | Gradient (s) | Bare FFTs (s) | Ratio | {stages} | Peak memory (GB) |")
-    print("|---" * 10 + "|", flush=True)
-    for size in SIZES:  # Each in its own process, which has no FFTW wisdom and its own peak memory.
+    print(f"| L | Λ | Gradient (s) | Bare FFTs (s) | Ratio | {stages} |")
+    print("|---" * 9 + "|", flush=True)
+    for size in SIZES:  # Each in its own process, which has no FFTW wisdom.
         subprocess.run([sys.executable, __file__, *map(str, size)], check=True)
 
 

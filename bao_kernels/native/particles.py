@@ -67,6 +67,14 @@ def _prefetch_batch(array: Array, first: int) -> None:
             prefetch(array, row * array.shape[1] + p)
 
 
+@helper
+def _prefetch_rows(grid: Array, at: int, width: int, ahead: int, plane: int) -> None:
+    """Fetch what a lattice needs next: rows further along y, and the next plane."""
+    prefetch(grid, at + (width + 1) * grid.shape[2])
+    if plane == width - 1:
+        prefetch(grid, at + ahead)
+
+
 @cache
 def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, Any]:
     """Compile for one stencil shape: the loops over nodes and channels then unroll."""
@@ -135,8 +143,7 @@ def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, An
                     for i in range(width):
                         row = strength * table[np.uintp(i * _BATCH + p)]
                         at = planes[np.uintp(x + i)] + corner
-                        if i == width - 1:
-                            prefetch(grid, at + ahead)
+                        _prefetch_rows(grid, at, width, ahead, i)
                         for j in range(width):
                             store(grid, at, load(grid, at, lanes) + row * along_y[j])
                             at += row_length
@@ -170,8 +177,7 @@ def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, An
                 value = slope_x = slope_y = zeros(grid, lanes)
                 for i in range(width):
                     at = planes[np.uintp(x + i)] + corner
-                    if i == width - 1:
-                        prefetch(grid, at + ahead)
+                    _prefetch_rows(grid, at, width, ahead, i)
                     across = across_slope = zeros(grid, lanes)
                     for j in range(width):
                         row = load(grid, at + j * row_length, lanes)

@@ -49,6 +49,7 @@ def folder(tmp_path_factory, spectrum):
         "data": {"grid": "grid.npy", "box": BOX, "redshift": 0.0, "shot_noise": 1000.0},
         "cosmology": {"Omega_m": 0.3, "preset": "paper"},
         "model": {"cutoff": CUTOFF},
+        "priors": {"stabilise_noise": False},
         "sampler": {"warmup": 40, "max_draws": 20, "save_field_every": 1},
     }
     silent = SimpleNamespace(note=lambda _: None, progress=lambda _: None)
