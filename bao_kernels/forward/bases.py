@@ -1,7 +1,6 @@
 """The bias bases. Each maps the packed linear field to packed operators, the matter field first."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import ClassVar, Protocol
 
 import numpy as np
@@ -29,7 +28,7 @@ class Lagrangian:
     """Particles carry (tr M)^2 and tr(M M), less their means (Babić et al., eq. 2.16)."""
 
     names: ClassVar[tuple[str, ...]] = ("delta", "sigma2", "tr_mm")
-    scalars_per_particle: ClassVar[int] = 24
+    scalars_per_particle: ClassVar[int] = 18
 
     def __init__(self, modes: Modes, lpt: LPT, window: Window, workspace: Workspace) -> None:
         self._lpt = lpt
@@ -37,7 +36,7 @@ class Lagrangian:
 
     def __call__(self, delta: np.ndarray) -> tuple[np.ndarray, Pullback]:
         particles, lpt_pullback = self._lpt(delta)
-        operators, deposit_pullback = self._deposit(*particles)
+        operators, deposit_pullback = self._deposit(*particles, overwrite=True)
         # By Parseval's theorem both weights have this mean; a constant weight deposits matter.
         mean = 2 * _inner(delta, delta)
         operators[1:] -= mean * operators[0]
@@ -57,31 +56,28 @@ class Eulerian:
     """delta^2 and K_ij K_ij of the matter field, cut again (Babić et al., eq. 2.12)."""
 
     names: ClassVar[tuple[str, ...]] = ("delta", "delta2", "k2")
-    scalars_per_particle: ClassVar[int] = 31
+    scalars_per_particle: ClassVar[int] = 23
 
     def __init__(self, modes: Modes, lpt: LPT, window: Window, workspace: Workspace) -> None:
-        self._lpt, self._workspace = lpt, workspace
+        self._lpt = lpt
         self._deposit = Deposit(modes, lpt.size, window, workspace)
-        self._size = fast_size(3 * modes.reach + 1)  # Squares have no aliases below the cutoff.
-        self._tidal = TidalInvariants(modes, self._size, workspace)
-        self._squares = InvariantModes([[1, 0], [-1 / 3, 1]], modes, self._size, workspace)
+        size = fast_size(3 * modes.reach + 1)  # Squares have no aliases below the cutoff.
+        self._tidal = TidalInvariants(modes, size, workspace)
+        self._squares = InvariantModes([[1, 0], [-1 / 3, 1]], modes, size, workspace)
 
     def __call__(self, delta: np.ndarray) -> tuple[np.ndarray, Pullback]:
         particles, lpt_pullback = self._lpt(delta)
-        matter, deposit_pullback = self._deposit(particles.positions)
+        matter, deposit_pullback = self._deposit(particles.positions, overwrite=True)
         invariants, tidal_pullback = self._tidal(matter[0])
 
         def pullback(operators_cot: np.ndarray) -> np.ndarray:
-            self._squares.pullback(operators_cot[1:], self._invariants_cot, add=False)
-            matter_cot = operators_cot[:1] + tidal_pullback(self._invariants_cot)
+            invariants_cot = invariants  # They have served, so their memory is free.
+            self._squares.pullback(operators_cot[1:], invariants_cot, add=False)
+            matter_cot = operators_cot[:1] + tidal_pullback(invariants_cot)
             positions_cot, _ = deposit_pullback(matter_cot)
             return lpt_pullback(positions_cot, None)
 
         return np.concatenate([matter, self._squares(invariants)]), pullback
-
-    @cached_property
-    def _invariants_cot(self) -> np.ndarray:
-        return self._workspace.empty((2, self._size**3))
 
 
 class Linear:

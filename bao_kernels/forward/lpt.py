@@ -76,7 +76,7 @@ class LPT:
             if self._order == 2:
                 add = invariants_cot is not None
                 if invariants_cot is None:
-                    invariants_cot = self._spare
+                    invariants_cot = invariants  # They have served, so their memory is free.
                 self._source.pullback(source_cot, invariants_cot, add=add)
             if invariants_cot is not None:
                 delta_cot += tidal_pullback(invariants_cot)
@@ -91,7 +91,3 @@ class LPT:
             (plane_nodes(self.size) / self.size).astype(self._workspace.real),
             self._modes.index_in(self._wide),
         )
-
-    @cached_property
-    def _spare(self) -> np.ndarray:
-        return self._workspace.empty((2, self.size**3))

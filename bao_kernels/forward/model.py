@@ -67,7 +67,6 @@ class ForwardModel:
         matter, *others = self._basis.names
         self.operator_names = (matter, "laplacian_delta", *others)
         self.passes = 0  # Forward and backward, so far.
-        self._latest = 0
 
     @property
     def particles(self) -> int:
@@ -87,18 +86,18 @@ class ForwardModel:
         """Return the packed operators of a packed linear field, given at the output redshift.
 
         They are in the order of `operator_names`. The pullback maps their cotangents
-        (operators, modes) to that of `delta`, and holds until the model is called again.
+        (operators, modes) to that of `delta`, once, and only until the model is called again.
         """
         if np.shape(delta) != (len(self.modes),):
             raise InputError(f"Expected {len(self.modes)} packed modes, not {np.shape(delta)}.")
-        self._latest = call = self.passes = self.passes + 1
+        call = self.passes = self.passes + 1
         (matter, *others), basis_pullback = self._basis(
             np.ascontiguousarray(delta, self.workspace.complex)
         )
 
         def pullback(operators_cot: np.ndarray) -> np.ndarray:
-            if call != self._latest:
-                raise RuntimeError("this pullback's memory was reused by a later call")
+            if call != self.passes:
+                raise RuntimeError("this pullback's memory was reused by a later pass")
             self.passes += 1
             basis_cot = np.array(operators_cot[1:], self.workspace.complex)
             basis_cot[0] *= self._laplacian

@@ -33,11 +33,11 @@ def measure_precision(
     Long modes move all the short ones, so it is far above what linear theory gives.
     """
     modes = posterior.modes
-    _, pullback = posterior.model(point.delta)
     bias = posterior.fit_bias(point).mean
     inverse_sd = posterior.noise_variance(point.parameters)[modes.shell] ** -0.5
     pulled = np.zeros(len(modes.shell_k))
     for _ in range(_PROBES):
+        _, pullback = posterior.model(point.delta)
         probe = pullback(np.outer(bias, modes.white_noise(rng) * inverse_sd))
         pulled += posterior.products(probe)[:, 0, 0] / _PROBES
     return 1 + band_average(modes, pulled) * posterior.linear_variance(point.parameters)

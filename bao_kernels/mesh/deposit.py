@@ -62,7 +62,6 @@ class Deposit:
         self._transform = Transform(
             modes.runs, size, fields, workspace, lambda: 1 / window_transform(window, modes, size)
         )
-        self._cotangents = workspace.empty((3 + weighted, 0))
 
     @classmethod
     def nufft(
@@ -75,12 +74,12 @@ class Deposit:
         return cls(modes, size, window, workspace, weighted=weighted, unit=unit)
 
     def __call__(
-        self, positions: np.ndarray, weights: np.ndarray | None = None
+        self, positions: np.ndarray, weights: np.ndarray | None = None, *, overwrite: bool = False
     ) -> tuple[np.ndarray, DepositPullback]:
         """Deposit `weights` (weighted, N) at `positions` (3, N), in units of the box.
 
         Returns the packed modes (fields, modes), and a pullback to the cotangents of positions
-        and weights. Those live in the plan's memory, until its next pullback.
+        and weights. With `overwrite` those take the place of the inputs, so it can run only once.
         """
         real, count = self._workspace.real, positions.shape[-1]
         positions = np.ascontiguousarray(positions, real)
@@ -95,9 +94,9 @@ class Deposit:
         modes = self._transform.to_modes(self._grid.drainer(), scale)
 
         def pullback(modes_cot: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            if self._cotangents.shape[1] != count:
-                self._cotangents = self._workspace.empty((3 + self._weighted, count))
-            positions_cot, weights_cot = self._cotangents[:3], self._cotangents[3:]
+            positions_cot, weights_cot = (
+                given if overwrite else np.empty_like(given) for given in (positions, carried)
+            )
             self._transform.to_real(modes_cot, self._grid.filler(), scale)
             self._grid.gather(positions, carried, weights_cot, positions_cot)
             return positions_cot, weights_cot

@@ -199,11 +199,10 @@ def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, An
                 unzip(hold(sums, n * record, _LANES, record, _LANES), split, n, _BATCH)
             _prefetch_batch(values, first + _AHEAD)
             for c in range(weighted):
+                _copy(weights, c * total + first, carried, c * _BATCH, count)
                 _copy(split, (skip + c) * _BATCH, values, c * total + first, count)
             if slopes is not None:
                 _prefetch_batch(slopes, first + _AHEAD)
-                for c in range(weighted):
-                    _copy(weights, c * total + first, carried, c * _BATCH, count)
                 for axis in range(3):
                     own = (axis + 1) * channels * _BATCH
                     for n in range(0, _BATCH, _LANES):
@@ -326,6 +325,7 @@ class ParticleGrid:
         """Interpolate the weighted fields to `values`: the adjoint of `spread`.
 
         `slopes` (3, N), if given, receives the gradient of the sum of fields times weights.
+        The outputs may be the inputs themselves.
         """
         grid = self._grid
         arguments = positions, weights, *self._stencil(shift), self._planes * grid[0].size, grid
