@@ -75,29 +75,36 @@ def _prefetch_rows(grid: Array, at: int, width: int, ahead: int, plane: int) -> 
         prefetch(grid, at + ahead)
 
 
+@helper
+def _tabulate(window: Array, terms: int, width: int, offsets: Array, out: Array, slot: int) -> None:
+    """Write the weights (slot 0) or their slopes (1) along x and y, for a whole batch."""
+    for axis in range(2):
+        for node in range(width):
+            for p in range(0, _BATCH, _LANES):
+                t = load(offsets, axis * _BATCH + p, _LANES)
+                value = zeros(out, _LANES) + load(window, slot * terms * width + node, 1)
+                for term in range(1, terms):
+                    value = value * t + load(window, (slot * terms + term) * width + node, 1)
+                store(out, ((slot * 2 + axis) * width + node) * _BATCH + p, value)
+
+
+@helper
+def _find_corners(cells: Array, row_length: int, channels: int) -> None:
+    """Replace each particle's cell along y by its place in a plane of the grid."""
+    for p in range(_BATCH):
+        cells[1, p] = cells[1, p] * np.uint32(row_length) + cells[2, p] * np.uint32(channels)
+
+
 @cache
 def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, Any]:
-    """Compile for one stencil shape: the loops over nodes and channels then unroll."""
+    """Compile for one stencil shape: the loops over nodes and channels then unroll.
+
+    The kernels may close over numbers alone: a function there would defeat the cache on disk.
+    """
     channels = _padded(weighted + unit)
     lanes = width * channels
     skip, masks = int(unit), max(weighted, 1)
     record = 4 * channels  # A particle's gathered value, then its three slopes.
-
-    @helper
-    def tabulate(window: Array, slot: int, offsets: Array, table: Array) -> None:
-        """Write the weights (slot 0) or their slopes (1) along x and y, for a whole batch."""
-        for node in range(width):
-            polynomial = hold(window, slot * terms * width + node, width, terms, 1)
-            for axis in range(2):
-                for p in range(0, _BATCH, _LANES):
-                    weight = horner(polynomial, load(offsets, axis * _BATCH + p, _LANES))
-                    store(table, ((slot * 2 + axis) * width + node) * _BATCH + p, weight)
-
-    @helper
-    def find_corners(cells: Array, row_length: int) -> None:
-        """Replace each particle's cell along y by its place in a plane of the grid."""
-        for p in range(_BATCH):
-            cells[1, p] = cells[1, p] * np.uint32(row_length) + cells[2, p] * np.uint32(channels)
 
     @kernel
     def spread(
@@ -126,10 +133,10 @@ def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, An
                 continue
             for axis in range(1, 3):
                 _locate(positions, axis, first, count, shift, size, cells, offsets)
-            find_corners(cells, row_length)
+            _find_corners(cells, row_length, channels)
             _prefetch_batch(positions, first + _AHEAD)
             _prefetch_batch(weights, first + _AHEAD)
-            tabulate(window, 0, offsets, table)
+            _tabulate(window, terms, width, offsets, table, 0)
             for phase in range(_STRIDE):
                 for q in range(np.uintp(phase), np.uintp(count), np.uintp(_STRIDE)):
                     p, x, corner = np.intp(q), cells[0, q], np.intp(cells[1, q])
@@ -166,12 +173,12 @@ def _kernels(width: int, terms: int, weighted: int, unit: bool) -> tuple[Any, An
             count = min(_BATCH, stop - first)
             for axis in range(3):
                 _locate(positions, axis, first, count, shift, size, cells, offsets)
-            find_corners(cells, row_length)
+            _find_corners(cells, row_length, channels)
             _prefetch_batch(positions, first + _AHEAD)
             _prefetch_batch(weights, first + _AHEAD)
-            tabulate(window, 0, offsets, table)
+            _tabulate(window, terms, width, offsets, table, 0)
             if slopes is not None:
-                tabulate(window, 1, offsets, table)
+                _tabulate(window, terms, width, offsets, table, 1)
             for q in range(np.uintp(count)):
                 p, x, corner = np.intp(q), cells[0, q], np.intp(cells[1, q])
                 value = slope_x = slope_y = zeros(grid, lanes)

@@ -146,14 +146,11 @@ def hold(_: Any, array: Any, index: Any, stride: Any, count: Any, lanes: Any) ->
 @_intrinsic
 def horner(_: Any, coefficients: Any, variable: Any) -> Any:
     """Evaluate a polynomial from a tuple of coefficients, highest power first."""
-    vector = _widest(variable, coefficients.dtype)
+    vector = coefficients.dtype
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         t = _broadcast(context, builder, args[1], variable, vector)
-        value, *rest = (
-            _broadcast(context, builder, item, coefficients.dtype, vector)
-            for item in cgutils.unpack_tuple(builder, args[0])
-        )
+        value, *rest = cgutils.unpack_tuple(builder, args[0])
         for coefficient in rest:
             value = builder.fadd(builder.fmul(value, t, flags=_FLAGS), coefficient, flags=_FLAGS)
         return value
