@@ -20,7 +20,7 @@ from bao_service.store.formats import Arrays, read_arrays
 ROUND_DRAWS = 10
 
 # Typical figures. The progress display replaces them by measured ones.
-_GRADIENT_SECONDS_PER_PARTICLE = 90e-9
+_GRADIENT_SECONDS_PER_PARTICLE = 80e-9
 _GRADIENTS_PER_DRAW = 19
 _DRAWS_PER_EFFECTIVE_SAMPLE = {"joint": 1.5, "paper": 10}
 _INTERPRETER_BYTES = 250_000_000
