@@ -8,6 +8,7 @@ from bao_service.specs.base import InputFile, Section
 
 Redshift = Annotated[float, Field(ge=0, le=1100)]
 Column = str | int
+Axis = Literal["x", "y", "z"]
 
 _CATALOGUE_KEYS = ("columns", "scale", "weights", "mass", "min_mass", "top")
 _GRID_KEYS = ("quantity", "window", "shot_noise")
@@ -24,6 +25,8 @@ class Tracers(Section):
     """The side L of the periodic cube, in Mpc/h."""
     redshift: Redshift | None = None
     """The redshift of the data, for the record."""
+    line_of_sight: Axis | None = None
+    """The axis along which velocities displace the tracers. Leave it out in real space."""
     dataset: str | None = None
     """The array to read from a file that holds several."""
     columns: list[Column] | None = Field(default=None, min_length=1, max_length=3)
