@@ -2,8 +2,8 @@
 
 from bao_kernels.measure.anisotropy import (
     quadrupole,
-    require_real_space,
-    require_real_space_catalogue,
+    require_catalogue_line_of_sight,
+    require_line_of_sight,
 )
 from bao_kernels.measure.bao_fit import BaoFit, fit_edges
 from bao_kernels.measure.bins import Bins
@@ -32,6 +32,6 @@ __all__ = [
     "power_spectrum",
     "quadrupole",
     "reconstruct",
-    "require_real_space",
-    "require_real_space_catalogue",
+    "require_catalogue_line_of_sight",
+    "require_line_of_sight",
 ]

@@ -1,4 +1,4 @@
-"""Tell data in redshift space by their quadrupole, before a real-space model is fitted to them."""
+"""Check the data's line of sight against their quadrupole, before a model is fitted to them."""
 
 import numpy as np
 
@@ -29,23 +29,36 @@ def quadrupole(field: Overdensity) -> tuple[np.ndarray, float]:
     return 5 * legendre @ relative / len(power), float(np.sqrt(5 / len(power)))
 
 
-def require_real_space(field: Overdensity) -> None:
-    """Refuse data with a clear quadrupole, which would bias a real-space analysis."""
+def require_line_of_sight(field: Overdensity, line_of_sight: str | None) -> None:
+    """Refuse data with a clear quadrupole that is not about this axis, or any if it is None."""
     ratios, error = quadrupole(field)
-    axis = np.abs(ratios).argmax()
-    if abs(ratios[axis]) > max(_CLEAR * error, _NEGLIGIBLE):
+    if line_of_sight is None:
+        excess = np.abs(ratios).max()
+    else:
+        # Symmetry about the line of sight makes the other two equal, whatever its quadrupole.
+        excess = np.ptp(np.delete(ratios, "xyz".index(line_of_sight))) / np.sqrt(3)
+    if excess <= max(_CLEAR * error, _NEGLIGIBLE):
+        return
+    strongest = np.abs(ratios).argmax()
+    axis, measured = "xyz"[strongest], f"P2/P0 = {ratios[strongest]:.2f} ± {error:.2f}"
+    if line_of_sight is None:
         raise InputError(
-            f"The data have a quadrupole about the {'xyz'[axis]} axis, P2/P0 = "
-            f"{ratios[axis]:.2f} ± {error:.2f}, so they seem to be in redshift space.\n"
-            "This analysis models real space: give positions without peculiar velocities."
+            f"The data have a quadrupole about the {axis} axis, {measured}, so they seem to be in "
+            f'redshift space.\nSet [data] line_of_sight = "{axis}", or give real-space positions.'
         )
+    raise InputError(
+        f"The data are not symmetric about the {line_of_sight} axis: their strongest quadrupole "
+        f"is about {axis}, {measured}.\nCheck [data] line_of_sight and the order of the columns."
+    )
 
 
-def require_real_space_catalogue(
-    positions: np.ndarray, box: float, weights: np.ndarray | None = None, *, threads: int = 1
-) -> None:
-    """Apply `require_real_space` to tracers, on a mesh that is just fine enough."""
+def require_catalogue_line_of_sight(
+    positions: np.ndarray, box: float, line_of_sight: str | None,
+    weights: np.ndarray | None = None, *, threads: int = 1,
+) -> None:  # fmt: skip
+    """Apply `require_line_of_sight` to tracers, on a mesh that is just fine enough."""
     mesh = fast_size(1.5 * QUADRUPOLE_K_MAX * box / np.pi)
-    require_real_space(
-        Overdensity.from_catalogue(positions, box, mesh, weights, interlace=False, threads=threads)
+    require_line_of_sight(
+        Overdensity.from_catalogue(positions, box, mesh, weights, interlace=False, threads=threads),
+        line_of_sight,
     )

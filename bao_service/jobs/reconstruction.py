@@ -46,7 +46,7 @@ def recipe_of(settings: ReconstructionSettings, box: float) -> "Recipe":
 
 def prepare(spec: ReconstructionSpec, runtime: Runtime) -> Arrays:
     """Check the catalogue. It is too large to keep, so `run` reads it again."""
-    from bao_kernels.measure import require_real_space_catalogue
+    from bao_kernels.measure import require_catalogue_line_of_sight
     from bao_kernels.measure.bins import Bins, default_edges
     from bao_kernels.measure.overdensity import modes_below
 
@@ -59,7 +59,9 @@ def prepare(spec: ReconstructionSpec, runtime: Runtime) -> Arrays:
     catalogue = read_tracers(spec.data, runtime.observer)
     assert isinstance(catalogue, Catalogue)
     positions = catalogue.positions
-    require_real_space_catalogue(positions, box, catalogue.weights, threads=runtime.executor.cores)
+    require_catalogue_line_of_sight(
+        positions, box, None, catalogue.weights, threads=runtime.executor.cores
+    )
     facts = {"mesh": mesh, "tracers": len(positions), "bytes": positions.nbytes}
     return {name: np.array(value) for name, value in facts.items()}
 

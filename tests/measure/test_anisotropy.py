@@ -5,8 +5,8 @@ from bao_kernels.errors import InputError
 from bao_kernels.measure import (
     Overdensity,
     quadrupole,
-    require_real_space,
-    require_real_space_catalogue,
+    require_catalogue_line_of_sight,
+    require_line_of_sight,
 )
 from bao_kernels.mesh import Modes
 
@@ -20,14 +20,19 @@ def test_the_kaiser_quadrupole_is_measured_and_refused(rng, axis):
     expected = (4 * beta / 3 + 4 * beta**2 / 7) / (1 + 2 * beta / 3 + beta**2 / 5)
     assert ratios[axis] == pytest.approx(expected, abs=3 * error)
     with pytest.raises(InputError, match=f"about the {'xyz'[axis]} axis.*redshift space"):
-        require_real_space(field)
+        require_line_of_sight(field, None)
+    require_line_of_sight(field, "xyz"[axis])
+    for wrong in "xyz".replace("xyz"[axis], ""):
+        with pytest.raises(InputError, match=f"about the {wrong} axis.*about {'xyz'[axis]},"):
+            require_line_of_sight(field, wrong)
 
 
 def test_isotropic_fields_pass_and_scatter_as_stated(rng):
     modes = Modes.sphere(400, 0.15)
     fields = [Overdensity(modes, modes.white_noise(rng) / modes.k) for _ in range(300)]
     for field in fields:
-        require_real_space(field)
+        require_line_of_sight(field, None)
+        require_line_of_sight(field, "y")
     scores = [ratios[0] / error for ratios, error in map(quadrupole, fields)]
     assert np.std(scores) == pytest.approx(1, abs=0.13)
 
@@ -35,7 +40,10 @@ def test_isotropic_fields_pass_and_scatter_as_stated(rng):
 @pytest.mark.parametrize(("name", "box"), [("open", 1000.0), ("blind", 1500.0)])
 def test_simulated_tracers_are_refused_only_with_their_velocities(test_data, name, box):
     positions = np.load(test_data / "pm_boxes" / f"{name}_positions.npy")
-    require_real_space_catalogue(positions, box)
+    require_catalogue_line_of_sight(positions, box, None)
     positions[:, 2] += np.load(test_data / "pm_boxes" / f"{name}_dz.npy")
     with pytest.raises(InputError, match="z axis"):
-        require_real_space_catalogue(positions, box)
+        require_catalogue_line_of_sight(positions, box, None)
+    require_catalogue_line_of_sight(positions, box, "z")
+    with pytest.raises(InputError, match="x axis.*about z"):
+        require_catalogue_line_of_sight(positions, box, "x")

@@ -8,7 +8,7 @@ import numpy as np
 from bao_kernels.errors import InputError
 from bao_kernels.inference.checks import looks_counted
 from bao_kernels.inference.tracers import stabilise
-from bao_kernels.measure import Overdensity, require_real_space
+from bao_kernels.measure import Overdensity, require_line_of_sight
 from bao_kernels.mesh import Modes, catalogue_modes, grid_modes
 from bao_service.jobs.estimates import require_memory
 from bao_service.jobs.field_level.chains import chain_maker, forward_model, wiggle_template
@@ -41,7 +41,7 @@ def read_inputs(spec: FieldLevelSpec, runtime: Runtime) -> Arrays:
     wiggle_template(spec, spectrum)  # It can refuse, and should before the slow step.
 
     prepared |= {"k": spectrum.k, "power": spectrum.power, "data_modes": compute_data_modes()}
-    require_real_space(Overdensity(model.modes, prepared["data_modes"]))
+    require_line_of_sight(Overdensity(model.modes, prepared["data_modes"]), spec.data.line_of_sight)
     if "shot_noise" in prepared:
         prepared["noise_floor"] = prepared["shot_noise"]
         if _stabilises(spec):
