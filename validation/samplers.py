@@ -19,15 +19,18 @@ from bao_kernels.mocks import MOCK_A, make_mock
 from bao_service.jobs.spectrum import PAPER_TABLE
 from bao_service.readers import read_linear_power
 
-TRUE_BETA = 0.9
+TRUE_BETA, TRUE_BETA_PERP, TRUE_GROWTH_RATE = 0.9, 1.0, 0.7
 NAMES = "beta", "noise_power", "noise_power_at_cutoff", "b_delta"
 
 
 def mock_posterior(model, bias, noise_power, made_by=None, **options):
     """Return the posterior of a mock whose wiggles are raised, so that a small box sees them."""
     template = DilatedWiggles(read_linear_power(PAPER_TABLE, redshift=0.0)[0], amplitude=6.0)
+    truth = {"beta": TRUE_BETA}
+    if model.in_redshift_space:
+        truth = {"beta": (TRUE_BETA, TRUE_BETA_PERP), "growth_rate": TRUE_GROWTH_RATE}
     mock = make_mock(
-        made_by or model, template, beta=TRUE_BETA, bias=bias, noise_power=noise_power, seed=0
+        made_by or model, template, bias=bias, noise_power=noise_power, seed=0, **truth
     )
     return FieldLevelPosterior(model, model.modes.from_grid(mock.grid), template, **options)
 
@@ -36,9 +39,25 @@ def linear_posterior(**options):
     return mock_posterior(ForwardModel(250.0, 0.3, "linear"), {"delta": 1.2}, 4000.0, **options)
 
 
-def closed_form_draws(posterior, walkers=200, steps=1500):
+def random_walks(log_density, start, walkers=200, steps=1500):
+    """Return (parameter, walker, draw) from Metropolis walks, whose density takes all at once."""
+    rng = np.random.default_rng(0)
+    x = start + 0.01 * rng.standard_normal((walkers, len(start)))
+    here, trace = log_density(x), []
+    for step in range(steps):
+        if step < steps // 3:
+            jump = np.linalg.cholesky(np.cov(x.T))
+        proposal = x + 1.8 / len(start) ** 0.5 * rng.standard_normal(x.shape) @ jump.T
+        there = log_density(proposal)
+        accepted = there - here > -rng.exponential(size=walkers)
+        x, here = np.where(accepted[:, None], proposal, x), np.where(accepted, there, here)
+        trace.append(x)
+    return np.array(trace[steps // 2 :]).T
+
+
+def closed_form_draws(posterior):
     """Sample the linear model with its field integrated out, in the paper's own parameters."""
-    modes, rng = posterior.modes, np.random.default_rng(0)
+    modes = posterior.modes
     k, counts = modes.shell_k, modes.shell_counts
     data_power = np.bincount(modes.shell, np.abs(posterior.data) ** 2) * modes.volume
     cell = modes.volume / modes.grid_size**3
@@ -53,17 +72,8 @@ def closed_form_draws(posterior, walkers=200, steps=1500):
         likelihood = -np.sum(data_power / total + counts * np.log(total), axis=1, keepdims=True)
         return np.where(inside, likelihood + prior, -np.inf)[:, 0]
 
-    x = [TRUE_BETA, np.sqrt(4000 / cell), 0, 1.2, 0] + 0.01 * rng.standard_normal((walkers, 5))
-    here, trace = log_density(x), []
-    for step in range(steps):
-        if step < steps // 3:
-            jump = np.linalg.cholesky(np.cov(x.T))
-        proposal = x + 0.8 * rng.standard_normal(x.shape) @ jump.T
-        there = log_density(proposal)
-        accepted = there - here > -rng.exponential(size=walkers)
-        x, here = np.where(accepted[:, None], proposal, x), np.where(accepted, there, here)
-        trace.append(x)
-    beta, sigma, sigma2, b1, _ = np.array(trace[steps // 2 :]).T
+    start = [TRUE_BETA, np.sqrt(4000 / cell), 0, 1.2, 0]
+    beta, sigma, sigma2, b1, _ = random_walks(log_density, start)
     noise = cell * sigma**2
     at_cutoff = noise * (1 + sigma2 * posterior.model.cutoff**2) ** 2
     return dict(zip(NAMES, (beta, noise, at_cutoff, b1), strict=True))
@@ -79,10 +89,10 @@ def chain_draws(posterior, draws, chains=2, seed=1, **options):
     return {key: np.array([[row[key] for row in chain] for chain in rows]) for key in rows[0][0]}
 
 
-def compare(draws, reference):
+def compare(draws, reference, names=NAMES):
     """Return the mean and the width of each parameter, and how far each is from the reference's."""
     table = {}
-    for name in NAMES:
+    for name in names:
         table[name] = {"ess": float(array_stats.ess(draws[name]))}
         for statistic, function in ("mean", np.mean), ("sd", np.std):
             ours, theirs = function(draws[name]), function(reference[name])

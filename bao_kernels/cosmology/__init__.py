@@ -3,7 +3,13 @@
 from bao_kernels.cosmology.boltzmann import camb_spectrum
 from bao_kernels.cosmology.growth import growth_factor, growth_rate
 from bao_kernels.cosmology.spectrum import LinearSpectrum
-from bao_kernels.cosmology.templates import DampedSine, DilatedWiggles, WiggleTemplate
+from bao_kernels.cosmology.templates import (
+    DampedSine,
+    DilatedWiggles,
+    WiggleTemplate,
+    named_scales,
+    scale_along,
+)
 
 __all__ = [
     "DampedSine",
@@ -13,4 +19,6 @@ __all__ = [
     "camb_spectrum",
     "growth_factor",
     "growth_rate",
+    "named_scales",
+    "scale_along",
 ]

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,10 +13,31 @@ from bao_kernels.cosmology.spectrum import LinearSpectrum
 from bao_kernels.errors import InputError
 
 
+def scale_along(mu2: ArrayLike, beta_parallel: ArrayLike, beta_perp: ArrayLike) -> np.ndarray:
+    """Return the BAO scale in a direction with this squared cosine to the line of sight."""
+    mu2 = np.asarray(mu2)
+    return np.sqrt(np.square(beta_parallel) * mu2 + np.square(beta_perp) * (1 - mu2))
+
+
+def named_scales(*scales: Any) -> dict[str, Any]:
+    """Name β, or β∥ and β⊥ together with the dilations that surveys quote."""
+    if len(scales) == 1:
+        return {"beta": scales[0]}
+    parallel, perp = scales
+    return {
+        "beta_parallel": parallel,
+        "beta_perp": perp,
+        "alpha_parallel": 1 / parallel,
+        "alpha_perp": 1 / perp,
+        "alpha_iso": (parallel * perp**2) ** (-1 / 3),
+        "alpha_AP": perp / parallel,
+    }
+
+
 class WiggleTemplate(ABC):
     """P(k, β) = smooth(k) [1 + w(k, β)], for k of any shape in h/Mpc.
 
-    β = r_s / r_fid, so a larger β moves the wiggles to lower k.
+    β = r_s / r_fid, so a larger β moves the wiggles to lower k. It may differ for each k.
     """
 
     @abstractmethod
@@ -23,14 +45,14 @@ class WiggleTemplate(ABC):
         """Return the broad band, in (Mpc/h)³."""
 
     @abstractmethod
-    def wiggles(self, k: ArrayLike, beta: float) -> np.ndarray:
+    def wiggles(self, k: ArrayLike, beta: ArrayLike) -> np.ndarray:
         """Return w."""
 
     @abstractmethod
-    def wiggles_slope(self, k: ArrayLike, beta: float) -> np.ndarray:
+    def wiggles_slope(self, k: ArrayLike, beta: ArrayLike) -> np.ndarray:
         """Return ∂w/∂β."""
 
-    def power(self, k: ArrayLike, beta: float) -> np.ndarray:
+    def power(self, k: ArrayLike, beta: ArrayLike) -> np.ndarray:
         """Return P(k, β), in (Mpc/h)³."""
         return self.smooth(k) * (1 + self.wiggles(k, beta))
 
@@ -54,12 +76,12 @@ class DilatedWiggles(WiggleTemplate):
     def smooth(self, k: ArrayLike) -> np.ndarray:
         return self.spectrum(k) / (1 + self._table_wiggles(k))
 
-    def wiggles(self, k: ArrayLike, beta: float) -> np.ndarray:
+    def wiggles(self, k: ArrayLike, beta: ArrayLike) -> np.ndarray:
         return self.amplitude * self._table_wiggles(np.multiply(beta, k, dtype=float))
 
-    def wiggles_slope(self, k: ArrayLike, beta: float) -> np.ndarray:
+    def wiggles_slope(self, k: ArrayLike, beta: ArrayLike) -> np.ndarray:
         k = np.asarray(k, dtype=float)
-        return self.amplitude * k * self._table_wiggles(beta * k, 1)
+        return self.amplitude * k * self._table_wiggles(k * beta, 1)
 
 
 @dataclass(frozen=True)
@@ -99,11 +121,11 @@ class DampedSine(WiggleTemplate):
     def smooth(self, k: ArrayLike) -> np.ndarray:
         return self.broad_band(k)
 
-    def wiggles(self, k: ArrayLike, beta: float) -> np.ndarray:
+    def wiggles(self, k: ArrayLike, beta: ArrayLike) -> np.ndarray:
         k = np.asarray(k, dtype=float)
         return self._envelope(k) * np.sin(k * beta * self.r_fid + self.phase)
 
-    def wiggles_slope(self, k: ArrayLike, beta: float) -> np.ndarray:
+    def wiggles_slope(self, k: ArrayLike, beta: ArrayLike) -> np.ndarray:
         k = np.asarray(k, dtype=float)
         return self._envelope(k) * k * self.r_fid * np.cos(k * beta * self.r_fid + self.phase)
 

@@ -11,7 +11,7 @@ from bao_kernels.inference import gibbs
 from bao_kernels.inference import warmup as schedule
 from bao_kernels.inference.checks import NoiseMonitor, wiggle_stats
 from bao_kernels.inference.coordinates import Coordinates, Extra, Geometry
-from bao_kernels.inference.posterior import BETA, FieldLevelPosterior, Point
+from bao_kernels.inference.posterior import FieldLevelPosterior, Point
 from bao_kernels.inference.start import InitialField, phases_of, starting_point
 from bao_kernels.inference.tuning import field_geometry, joint_geometry, measure_precision
 from bao_kernels.inference.warmup import BLOCK, SETTLED, LaggedMean, newton_step
@@ -24,7 +24,7 @@ from bao_kernels.sampling.hmc import State, Target, Transition, hmc_step
 _LENGTHS, _WARMUP_LENGTHS = (2.4, 4.0), (1.6, 2.8)
 _MOST_STEPS = 60
 _LONGEST_STEP = 1.3  # Stays stable where the curvature is twice the highest met in warm-up.
-_PERSISTENCE = 0.75  # Of the momenta, except that of beta, which is no slow direction.
+_PERSISTENCE = 0.75  # Of the momenta, except those of the BAO scales, which are not slow.
 _STREAM = 1  # Seeds are padded with zeros, so without it a chain could repeat a mock's numbers.
 _ENERGY_ERROR = 0.25  # Typical size; the acceptance rate is then near 0.85.
 
@@ -219,7 +219,7 @@ class FieldLevelChain:
         step_size = self._step_size.value * rng.uniform(0.9, 1.1)
         steps = int(np.clip(rng.uniform(*lengths) / step_size + rng.random(), 1, _MOST_STEPS))
         persistence = np.full_like(start.position, _PERSISTENCE)
-        persistence[self._unknowns :][: BETA + 1] = 0
+        persistence[self._unknowns :][self._posterior.scales] = 0
         end, transition = hmc_step(
             rng, start, target, step_size=step_size, n_steps=steps, slack=slack,
             persistence=persistence,

@@ -7,7 +7,7 @@ from scipy import fft
 
 from bao_kernels.errors import NoiseCollapseError
 from bao_kernels.inference.coordinates import Extra, Geometry
-from bao_kernels.inference.posterior import BETA, FieldLevelPosterior, Point
+from bao_kernels.inference.posterior import FieldLevelPosterior, Point
 from bao_kernels.inference.tuning import band_average
 
 _MEMORY = 16  # Draws.
@@ -21,7 +21,7 @@ def wiggle_stats(
 ) -> dict[str, float]:
     """Return the score and the Fisher information of a factor on the wiggles."""
     point, modes = extra.point, posterior.modes
-    wiggles = posterior.wiggles(point.parameters[BETA])
+    wiggles = posterior.wiggles(point.parameters)
     slope = wiggles / (1 + wiggles)
     if fixed:
         exponents, per_mode = np.full((2, 1), 0.5), (geometry.precision - 1) / 2

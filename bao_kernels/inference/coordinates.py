@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bao_kernels.inference.posterior import BETA, FieldLevelPosterior, Gradient, Point
+from bao_kernels.inference.posterior import FieldLevelPosterior, Gradient, Point
 from bao_kernels.sampling.bounds import SoftBounds
 from bao_kernels.sampling.hmc import State
 
@@ -80,7 +80,8 @@ class Coordinates:
         followed = np.einsum("pfs,fs->pf", geometry.responses, score) * self._offsets(parameters)[1]
         cot = gradient.parameters + followed.sum(axis=1)
         wiggles_cot = (geometry.wiggle_exponents * score).sum(axis=0)
-        cot[BETA] += posterior.spectrum_slopes(parameters)[BETA] @ wiggles_cot
+        scales = posterior.scales
+        cot[scales] += posterior.spectrum_slopes(parameters)[scales] @ wiggles_cot
         if scaled.size:
             free_cot = cot * np.exp(log_slopes) + log_slopes_cot
             position_cot[self._field_size :] = free_cot @ geometry.steps
@@ -125,4 +126,4 @@ class Coordinates:
         return offsets, slopes
 
     def _log_wiggles(self, parameters: np.ndarray) -> np.ndarray:
-        return np.log1p(self._posterior.wiggles(parameters[BETA]))
+        return np.log1p(self._posterior.wiggles(parameters))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bao_kernels.inference.posterior import BETA, FieldLevelPosterior, Point
+from bao_kernels.inference.posterior import FieldLevelPosterior, Point
 from bao_kernels.sampling.slice import slice_step
 
 _WIDTH = 3.0  # Of a slice, in conditional standard deviations.
@@ -35,15 +35,16 @@ def update_at_fixed_operators(
 def update_beta_at_fixed_field(
     posterior: FieldLevelPosterior, point: Point, rng: np.random.Generator
 ) -> Point:
-    """Update beta given delta. This needs no forward pass."""
+    """Update the BAO scales given delta. This needs no forward pass."""
     widths = _spectrum_widths(posterior, point, posterior.modes.shell_counts)
-    return _sweep(posterior, point, rng, {BETA: widths[BETA]}, _at_fixed_field(posterior, point))
+    widths = {index: widths[index] for index in range(posterior.scales.stop)}
+    return _sweep(posterior, point, rng, widths, _at_fixed_field(posterior, point))
 
 
 def update_spectrum_at_fixed_phases(
     posterior: FieldLevelPosterior, point: Point, rng: np.random.Generator, precision: np.ndarray
 ) -> Point:
-    """Update beta and the rescaling, given delta / sqrt(P_L / V)."""
+    """Update the BAO scales, the rescaling and f, given delta / sqrt(P_L / V)."""
     counts, before = posterior.modes.shell_counts, posterior.linear_variance(point.parameters)
 
     def move(parameters: np.ndarray) -> tuple[Point, float]:
@@ -56,6 +57,8 @@ def update_spectrum_at_fixed_phases(
         return moved, posterior.log_density(moved) + counts @ np.log(variance)
 
     widths = _spectrum_widths(posterior, point, counts * (precision - 1) / 2)
+    growth = range(posterior.growth.start, posterior.growth.stop)
+    widths |= dict.fromkeys(growth, 3 * _WIDTH / np.sqrt(counts @ precision))
     return _sweep(posterior, point, rng, widths, move)
 
 

@@ -18,12 +18,12 @@ class BiasFit(NamedTuple):
 class Likelihood(NamedTuple):
     """The log likelihood times the bias prior, up to a constant, and its derivatives.
 
-    The cotangent of operator a is the sum over b of `operator_factors`[shell, a, b] times field
-    b, where the fields are the operators followed by the data.
+    The cotangent of field a is the sum over b of `field_factors`[shell, a, b] times field b,
+    where the fields are the operators followed by the data.
     """
 
     log_density: float
-    operator_factors: np.ndarray
+    field_factors: np.ndarray
     log_variance_cot: np.ndarray
     bias_cot: np.ndarray
 
@@ -60,7 +60,7 @@ class EFTLikelihood:
         residual_power = gram.reshape(len(gram), -1) @ second_moment.ravel()
         return Likelihood(
             log_density=volume - chi2 / 2 - self._counts @ np.log(variance),
-            operator_factors=np.multiply.outer(-2 / variance, second_moment[:-1]),
+            field_factors=np.multiply.outer(-2 / variance, second_moment),
             log_variance_cot=residual_power / variance - self._counts,
             bias_cot=-(weighed @ residual)[:-1] - pull,
         )

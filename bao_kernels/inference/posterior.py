@@ -1,13 +1,13 @@
 """The joint posterior of the linear field, the BAO scale and the nuisance parameters."""
 
 from collections.abc import Callable
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import legendre
 
-from bao_kernels.cosmology import WiggleTemplate
+from bao_kernels.cosmology import WiggleTemplate, named_scales, scale_along
 from bao_kernels.errors import InputError
 from bao_kernels.forward import ForwardModel
 from bao_kernels.inference.likelihood import BiasFit, EFTLikelihood, Likelihood
@@ -15,8 +15,8 @@ from bao_kernels.inference.priors import RESCALE_SD, Priors
 from bao_kernels.inference.tracers import noise_share, power_at_cutoff
 from bao_kernels.native.shells import shell_mixture, shell_products
 
-BETA = 0
 FEWEST_MODES = 100
+_NOISE_NAMES = "noise_power", "noise_power_at_cutoff", "noise_power_parallel"
 
 
 class Point(NamedTuple):
@@ -37,9 +37,14 @@ class Gradient(NamedTuple):
 class FieldLevelPosterior:
     """p(delta, parameters | data), where delta is the linear field at the data's redshift.
 
-    The parameters are beta; the Legendre coefficients of the smooth rescaling, if any; ln P_eps at
-    k = 0 and at the cutoff, between which sqrt(P_eps) is linear in k^2; and the bias coefficients,
-    unless they are integrated out. The slices `rescale`, `noise` and `bias` pick them.
+    These slices pick the parameters, which come in this order:
+
+    - `scales`: beta, or in redshift space beta_parallel and beta_perp;
+    - `rescale`: the Legendre coefficients of the smooth rescaling, if any;
+    - `growth`: f, if it is sampled;
+    - `noise`: ln P_eps at k = 0, at the cutoff, and in redshift space again there along the line
+      of sight. Between them sqrt(P_eps) is linear in k^2 and k^2 mu^2;
+    - `bias`: the coefficients, unless they are integrated out.
 
     Parameters
     ----------
@@ -67,41 +72,51 @@ class FieldLevelPosterior:
         k, counts = self.modes.shell_k, self.modes.shell_counts
         self._likelihood = EFTLikelihood(counts, *priors.bias_normal(model.operator_names))
         self._smooth_variance = template.smooth(k) / self.modes.volume
-        # One gradient asks for these several times.
-        self.wiggles = lru_cache(2)(partial(template.wiggles, k))
-        self._wiggles_slope = lru_cache(2)(partial(template.wiggles_slope, k))
-        self._noise_mix = np.column_stack([1 - (k / model.cutoff) ** 2, (k / model.cutoff) ** 2])
+        self._wiggles = lru_cache(2)(self._wiggles_at)  # One gradient asks several times.
+        outer, mu2 = (k / model.cutoff) ** 2, self.modes.shell_mu2
+        directions = [1 - mu2, mu2] if model.in_redshift_space else [1.0]
+        self._noise_mix = np.column_stack([1 - outer, *(outer * share for share in directions)])
         self.cell_volume = self.modes.volume / self.modes.grid_size**3
 
-        self.rescale = slice(1, 1 + priors.rescale_terms)
-        self.noise = slice(self.rescale.stop, self.rescale.stop + 2)
+        samples_growth = model.in_redshift_space and np.ndim(priors.growth_rate) > 0
         sampled = 0 if marginalise_bias else len(model.operator_names)
-        self.bias = slice(self.noise.stop, self.noise.stop + sampled)
+        sizes = len(directions), priors.rescale_terms, samples_growth, len(directions) + 1, sampled
+        ends = np.cumsum([0, *sizes]).tolist()
+        self.scales, self.rescale, self.growth, self.noise, self.bias = map(slice, ends, ends[1:])
         self.rescale_basis = self.smooth_basis(priors.rescale_terms)
         self.bounds = np.tile([-np.inf, np.inf], (self.bias.stop, 1))
-        self.bounds[BETA] = priors.beta
+        self.bounds[self.scales], self.bounds[self.growth] = priors.beta, priors.growth_rate
         self.bounds[self.noise] = np.log(priors.noise_bounds(self.cell_volume))
 
     def __call__(
         self, delta: np.ndarray, parameters: np.ndarray
     ) -> tuple[Point, Callable[[], Gradient]]:
         """Run the forward model. The function returned runs it backwards, for the gradient."""
-        operators, model_pullback = self.model(delta)
-        fields = (*operators, self.data)
+        fields, model_pullback = self.model(delta, self.growth_rate(parameters))
+        if self.model.in_redshift_space:  # The last field has no coefficient to fit.
+            fields = (*fields[:-1], self.data - fields[-1])
+        else:
+            fields = (*fields, self.data)
         point = Point(delta, parameters, self.products(*fields), self.products(delta)[:, 0, 0])
 
         def gradient() -> Gradient:
             log_density, likelihood, variance = self._evaluate(point)
-            operators_cot = self._mix(likelihood.operator_factors, fields)
-            delta_cot = self.mixture((1.0, model_pullback(operators_cot)), (-2 / variance, delta))
+            if self.model.in_redshift_space:
+                fields_cot = self._mix(likelihood.field_factors, fields)
+                fields_cot[-1] *= -1
+            else:
+                fields_cot = self._mix(likelihood.field_factors[:, :-1], fields)
+            model_cot = model_pullback(fields_cot)
+            delta_cot = self.mixture((1.0, model_cot.delta), (-2 / variance, delta))
             parameters_cot = np.zeros_like(parameters)
+            parameters_cot[self.growth] = model_cot.growth_rate
             parameters_cot[: self.rescale.stop] = self.spectrum_slopes(
                 parameters
             ) @ self.spectrum_score(point)
             parameters_cot[self.rescale] -= parameters[self.rescale] / RESCALE_SD**2
             shares = self._noise_mix * np.exp(parameters[self.noise] / 2)
             parameters_cot[self.noise] = likelihood.log_variance_cot / shares.sum(axis=1) @ shares
-            parameters_cot[self.noise.stop - 1] += 0.5
+            parameters_cot[self.noise][1:] += 0.5
             if not self.marginalise_bias:
                 parameters_cot[self.bias] = likelihood.bias_cot
             return Gradient(log_density, delta_cot, parameters_cot)
@@ -116,16 +131,24 @@ class FieldLevelPosterior:
         """Evaluate from the shell sums alone, so a change of parameters costs no transform."""
         return self._evaluate(point)[0]
 
+    def growth_rate(self, parameters: np.ndarray) -> float | None:
+        """Return f, whether it is sampled or held. Real space has none."""
+        if not self.model.in_redshift_space:
+            return None
+        return float(np.append(parameters[self.growth], self.priors.growth_rate)[0])
+
+    def wiggles(self, parameters: np.ndarray) -> np.ndarray:
+        """Return w for each shell."""
+        return self._wiggles(*parameters[self.scales])[0]
+
     def linear_variance(self, parameters: np.ndarray) -> np.ndarray:
         """Return P_L / V for each shell."""
-        wiggles = self.wiggles(parameters[BETA])
         rescaling = np.exp(parameters[self.rescale] @ self.rescale_basis)
-        return self._smooth_variance * (1 + wiggles) * rescaling
+        return self._smooth_variance * (1 + self.wiggles(parameters)) * rescaling
 
     def spectrum_slopes(self, parameters: np.ndarray) -> np.ndarray:
-        """Return the derivatives of ln P_L by beta and the rescaling: (parameters, shells)."""
-        by_beta = self._wiggles_slope(parameters[BETA]) / (1 + self.wiggles(parameters[BETA]))
-        return np.vstack([by_beta, self.rescale_basis])
+        """Return the derivatives of ln P_L by the scales and the rescaling: (those, shells)."""
+        return np.vstack([self._wiggles(*parameters[self.scales])[1], self.rescale_basis])
 
     def spectrum_score(self, point: Point) -> np.ndarray:
         """Return the derivative of the log density by each shell's ln P_L, at a fixed field."""
@@ -141,17 +164,19 @@ class FieldLevelPosterior:
     def report(self, point: Point, rng: np.random.Generator) -> dict[str, float]:
         """Name the parameters as the paper does. Integrated bias coefficients are drawn."""
         parameters = point.parameters
-        at_zero, at_cutoff = np.exp(parameters[self.noise])
+        noise = np.exp(parameters[self.noise])
+        slopes = np.diff(np.sqrt(noise / noise[0])) / self.model.cutoff**2
         bias = self.fit_bias(point).draw(rng) if self.marginalise_bias else parameters[self.bias]
-        named = {
-            "beta": parameters[BETA],
-            "sigma_eps": np.sqrt(at_zero / self.cell_volume),
-            "sigma_eps2": (np.sqrt(at_cutoff / at_zero) - 1) / self.model.cutoff**2,
-            "noise_power": at_zero,
-            "noise_power_at_cutoff": at_cutoff,
-            **{f"b_{name}": b for name, b in zip(self.model.operator_names, bias, strict=True)},
-            **{f"rescale_{order}": c for order, c in enumerate(parameters[self.rescale])},
-        }
+        named = named_scales(*parameters[self.scales])
+        named |= zip(["f"], parameters[self.growth], strict=False)
+        if self.priors.sigma8 is not None:
+            named["sigma8"] = self.priors.sigma8 * np.exp(parameters[self.rescale][0] / 2)
+        named["sigma_eps"] = np.sqrt(noise[0] / self.cell_volume)
+        named |= zip(("sigma_eps2", "sigma_eps_mu"), slopes, strict=False)
+        named |= zip(_NOISE_NAMES, noise, strict=False)
+        named |= {f"b_{name}": b for name, b in zip(self.model.operator_names, bias, strict=True)}
+        if self.priors.sigma8 is None:
+            named |= {f"rescale_{order}": c for order, c in enumerate(parameters[self.rescale])}
         return {name: float(value) for name, value in named.items()}
 
     def smooth_basis(self, terms: int) -> np.ndarray:
@@ -171,6 +196,16 @@ class FieldLevelPosterior:
             factors[:, 0, column] = factor
         return self._mix(factors, tuple(field for _, field in terms))[0]
 
+    def _wiggles_at(self, *scales: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return w, and the derivatives of ln(1 + w) by each scale."""
+        k, mu2 = self.modes.shell_k, self.modes.shell_mu2
+        beta, by_scale = np.array(scales), np.ones((1, 1))
+        if self.model.in_redshift_space:
+            beta = scale_along(mu2, *scales)
+            by_scale = np.array([scales[0] * mu2, scales[1] * (1 - mu2)]) / beta
+        wiggles = self.template.wiggles(k, beta)
+        return wiggles, by_scale * (self.template.wiggles_slope(k, beta) / (1 + wiggles))
+
     def _mix(self, factors: np.ndarray, fields: tuple[np.ndarray, ...]) -> np.ndarray:
         return shell_mixture(factors, fields, self.modes.shell, self.model.workspace)
 
@@ -182,7 +217,7 @@ class FieldLevelPosterior:
         field_prior = -np.sum(point.power / variance) - self.modes.shell_counts @ np.log(variance)
         rescale_prior = -np.sum((parameters[self.rescale] / RESCALE_SD) ** 2) / 2
         # Uniform in sigma_eps and sigma_eps2 means proportional to sqrt(P_eps) at the cutoff.
-        noise_prior = parameters[self.noise][1] / 2
+        noise_prior = parameters[self.noise][1:].sum() / 2
         total = likelihood.log_density + field_prior + rescale_prior + noise_prior
         return float(total), likelihood, variance
 

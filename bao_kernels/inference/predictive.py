@@ -3,7 +3,7 @@
 import numpy as np
 
 from bao_kernels.errors import InputError
-from bao_kernels.inference.posterior import BETA, FieldLevelPosterior
+from bao_kernels.inference.posterior import FieldLevelPosterior
 from bao_kernels.inference.priors import RESCALE_SD
 
 
@@ -14,9 +14,12 @@ def draw_parameters(posterior: FieldLevelPosterior, rng: np.random.Generator) ->
     if posterior.marginalise_bias or not precision.all():
         raise InputError("Only bias coefficients that are sampled under a normal can be drawn.")
     parameters = np.full(len(posterior.bounds), np.nan)
-    parameters[BETA] = rng.uniform(*priors.beta)
+    for uniform in posterior.scales, posterior.growth:
+        parameters[uniform] = rng.uniform(*posterior.bounds[uniform].T)
     parameters[posterior.rescale] = rng.normal(0, RESCALE_SD, priors.rescale_terms)
-    parameters[posterior.noise] = priors.draw_noise(rng, posterior.cell_volume)
+    parameters[posterior.noise] = priors.draw_noise(
+        rng, posterior.cell_volume, posterior.scales.stop
+    )
     parameters[posterior.bias] = rng.normal(mean, precision**-0.5)
     assert np.isfinite(parameters).all(), "the posterior has a parameter that is not drawn here"
     return parameters
@@ -34,6 +37,8 @@ def draw_data(
         )
 
     delta = gaussian(posterior.linear_variance(parameters))
-    signal = parameters[posterior.bias] @ np.array(posterior.model(delta)[0])
+    model = posterior.model
+    bias = dict(zip(model.operator_names, parameters[posterior.bias], strict=True))
+    signal = model.coefficients(bias) @ model(delta, posterior.growth_rate(parameters))[0]
     data = signal + gaussian(posterior.noise_variance(parameters))
     return data, posterior.report(posterior(delta, parameters)[0], rng)

@@ -12,7 +12,7 @@ RESCALE_TERMS = 4  # A cubic in k.
 RESCALE_SD = 0.5  # Of each Legendre coefficient of ln(P / P_fiducial).
 _SIGMA_EPS = np.array([0.05, 100.0])
 _BIAS_SD = 5.0
-_TRACER_LAPLACIAN_SD = 100.0  # (Mpc/h)^2: real tracers form from patches of up to 10 Mpc/h.
+_DERIVATIVE_SD = 100.0  # (Mpc/h)^2: real tracers form from, and move over, up to 10 Mpc/h.
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Priors:
     Parameters
     ----------
     beta : (float, float)
-        Bounds of the uniform prior on the BAO scale.
+        Bounds of the uniform prior on the BAO scale, or on each of the two in redshift space.
     bias : {"gaussian", "flat"}
     shot_noise : float, optional
         The least noise power of discrete tracers, in (Mpc/h)^3: V / N, or after `stabilise` its
@@ -37,6 +37,10 @@ class Priors:
         The floor at `shot_noise` still holds.
     coefficients : mapping
         The mean and standard deviation of a normal prior, by operator, in place of `bias`.
+    growth_rate : (float, float) or float
+        Bounds of the uniform prior on f in redshift space, or the value at which to hold it.
+    sigma8 : float, optional
+        The template's sigma8, if the amplitude is to be sampled. It then replaces the rescaling.
     """
 
     beta: tuple[float, float] = (0.8, 1.2)
@@ -46,6 +50,8 @@ class Priors:
     counted: bool = False
     noise_power: tuple[float, float] | None = None
     coefficients: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    growth_rate: tuple[float, float] | float = (0.0, 2.0)
+    sigma8: float | None = None
 
     def __post_init__(self) -> None:
         if not 0.5 <= self.beta[0] < self.beta[1] <= 1.5:
@@ -67,9 +73,18 @@ class Priors:
         for name, (mean, sd) in self.coefficients.items():
             if not (np.isfinite(mean) and 0 < sd < np.inf):
                 raise InputError(f"The prior on {name!r} needs a finite mean and a positive sd.")
+        rates = np.atleast_1d(self.growth_rate)
+        if not (rates[0] >= 0 and rates[-1] <= 3 and np.all(np.diff(rates) > 0)):
+            raise InputError(
+                f"f must be a value or ascending bounds in 0 to 3, not {self.growth_rate}."
+            )
+        if self.sigma8 is not None and self.rescale:
+            raise InputError("A free rescaling would absorb sigma8, so only one can be sampled.")
 
     @property
     def rescale_terms(self) -> int:
+        if self.sigma8 is not None:
+            return 1
         wanted = self.shot_noise is not None if self.rescale is None else self.rescale
         return RESCALE_TERMS * wanted
 
@@ -82,21 +97,25 @@ class Priors:
             return lowest, highest
         return self.shot_noise, max(highest, 1e4 * self.shot_noise)
 
-    def draw_noise(self, rng: np.random.Generator, cell_volume: float) -> np.ndarray:
-        """Draw ln P_eps at k = 0 and at the cutoff.
+    def draw_noise(
+        self, rng: np.random.Generator, cell_volume: float, directions: int = 1
+    ) -> np.ndarray:
+        """Draw ln P_eps at k = 0, and at the cutoff in some directions.
 
         Uniform in sigma_eps and sigma_eps2, within the bounds, is uniform in ln P_eps at k = 0 and
         in sqrt(P_eps) at the cutoff.
         """
-        bounds = self.noise_bounds(cell_volume)
-        return np.array([rng.uniform(*np.log(bounds)), 2 * np.log(rng.uniform(*np.sqrt(bounds)))])
+        low, high = self.noise_bounds(cell_volume)
+        at_zero = rng.uniform(np.log(low), np.log(high))
+        return np.append(at_zero, 2 * np.log(rng.uniform(low**0.5, high**0.5, directions)))
 
     def bias_normal(self, operators: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean and the precision of each coefficient."""
         mean = np.array([0.01 * (name == "delta") for name in operators])
         sd = np.full(len(operators), _BIAS_SD if self.bias == "gaussian" else np.inf)
-        if self.bias == "gaussian" and self.shot_noise is not None:
-            sd[operators.index("laplacian_delta")] = _TRACER_LAPLACIAN_SD
+        if self.bias == "gaussian":
+            wide = ["velocity", "dispersion"] + ["laplacian_delta"] * (self.shot_noise is not None)
+            sd[np.isin(operators, wide)] = _DERIVATIVE_SD
         for name, normal in self.coefficients.items():
             if name not in operators:
                 raise InputError(

@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+from scipy.optimize import OptimizeResult, minimize_scalar
 
 from bao_kernels.errors import InputError
-from bao_kernels.inference.posterior import BETA, FieldLevelPosterior, Point
+from bao_kernels.forward.initial import Scales, linear_variance
+from bao_kernels.inference.posterior import FieldLevelPosterior, Point
 
 _POWER_MISMATCH = 0.3  # In ln P: more than between any two plausible cosmologies.
 
@@ -19,7 +20,7 @@ class InitialField(NamedTuple):
     """
 
     modes: np.ndarray
-    beta: float = 1.0
+    beta: Scales = 1.0
     fixed: bool = False
 
 
@@ -28,7 +29,7 @@ def phases_of(posterior: FieldLevelPosterior, initial: InitialField) -> np.ndarr
     modes = posterior.modes
     if np.shape(initial.modes) != (len(modes),):
         raise InputError(f"The initial field must be {len(modes)} packed modes.")
-    variance = posterior.template.power(modes.shell_k, initial.beta) / modes.volume
+    variance = linear_variance(posterior.template, modes, initial.beta)
     phases = posterior.mixture((variance**-0.5, initial.modes.astype(posterior.data.dtype)))
     power = np.mean(np.abs(phases) ** 2)
     if not abs(np.log(power + 1e-30)) < _POWER_MISMATCH + 4 / np.sqrt(len(modes)):
@@ -57,7 +58,8 @@ def starting_point(
     modes, complex_type = posterior.modes, posterior.data.dtype
     parameters = np.zeros(len(posterior.bounds))
     lowest, highest = posterior.priors.beta
-    parameters[BETA] = lowest + (highest - lowest) * rng.uniform(0.25, 0.75)
+    shares = rng.uniform(0.25, 0.75, posterior.scales.stop)
+    parameters[posterior.scales] = lowest + (highest - lowest) * shares
     variance = posterior.linear_variance(parameters)
 
     floor, ceiling = np.exp(posterior.bounds[posterior.noise][0])
@@ -67,18 +69,11 @@ def starting_point(
     parameters[posterior.noise] = np.log(noise_power)
     noise = posterior.noise_variance(parameters)
 
+    response, parameters[posterior.growth] = _linear_response(posterior, variance, noise)
     if initial is None:
-        data_power = posterior.products(posterior.data)[:, 0, 0]
-
-        def misfit(log_bias: float) -> float:
-            expected = np.exp(2 * log_bias) * variance + noise
-            return float(np.sum(data_power / expected + modes.shell_counts * np.log(expected)))
-
-        # Taking the positive root settles the sign of b_delta, which the likelihood leaves open.
-        bias = np.exp(minimize_scalar(misfit, bounds=(-2, 4), method="bounded").x)
-        signal_share = bias**2 * variance / (bias**2 * variance + noise)
+        signal_share = response**2 * variance / (response**2 * variance + noise)
         delta = posterior.mixture(
-            (signal_share / bias, posterior.data),
+            (signal_share / response, posterior.data),
             (np.sqrt(variance * (1 - signal_share)), modes.white_noise(rng).astype(complex_type)),
         )
     else:
@@ -88,3 +83,24 @@ def starting_point(
     if not posterior.marginalise_bias:
         parameters[posterior.bias] = posterior.fit_bias(point).mean
     return point
+
+
+def _linear_response(
+    posterior: FieldLevelPosterior, variance: np.ndarray, noise: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Fit b + f mu^2 to the data's power, and return it for each shell, and f."""
+    modes, data_power = posterior.modes, posterior.products(posterior.data)[:, 0, 0]
+
+    def fit_bias(growth_rate: float) -> OptimizeResult:
+        def misfit(log_bias: float) -> float:
+            expected = (np.exp(log_bias) + growth_rate * modes.shell_mu2) ** 2 * variance + noise
+            return float(np.sum(data_power / expected + modes.shell_counts * np.log(expected)))
+
+        # Taking the positive root settles the sign of b_delta, which the likelihood leaves open.
+        return minimize_scalar(misfit, bounds=(-2, 4), method="bounded")
+
+    growth_rate = posterior.growth_rate(np.zeros(len(posterior.bounds))) or 0.0
+    for low, high in posterior.bounds[posterior.growth]:
+        inside = low + 0.1 * (high - low), high - 0.1 * (high - low)
+        growth_rate = minimize_scalar(lambda f: fit_bias(f).fun, bounds=inside, method="bounded").x
+    return np.exp(fit_bias(growth_rate).x) + growth_rate * modes.shell_mu2, growth_rate

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from bao_kernels.inference.coordinates import Coordinates, Extra
-from bao_kernels.inference.posterior import BETA, FieldLevelPosterior, Point
+from bao_kernels.inference.posterior import FieldLevelPosterior, Point
 from bao_kernels.inference.tuning import PARAMETER_SPEED
 
 BLOCK = 8  # Iterations between measurements of the geometry.
 SETTLED = 2 * BLOCK
 SHORTEST = 5 * BLOCK
 _MOMENTUM = 0.7  # The posterior is several times wider than its curvature at fixed z suggests.
-_LARGEST_STRETCH = 0.15  # In the logarithm of the noise, or of the field's factors.
+_LARGEST_STRETCH = 0.15  # In f, and in the logarithm of the noise or of the field's factors.
 
 
 def default_length(unknowns: int) -> int:
@@ -62,8 +62,9 @@ def newton_step(
     _, log_slopes, log_slopes_cot = bounds.constrain(free)
     force = extra.parameters_cot * np.exp(log_slopes) + log_slopes_cot
     move = _MOMENTUM * velocity + geometry.steps @ (force @ geometry.steps) / PARAMETER_SPEED**2
-    move[BETA] = 0
-    stretches = np.append(np.tensordot(move, geometry.responses, 1), move[posterior.noise])
+    move[posterior.scales] = 0
+    direct = move[posterior.growth.start : posterior.noise.stop]
+    stretches = np.append(np.tensordot(move, geometry.responses, 1), direct)
     move /= max(1, np.abs(stretches).max() / _LARGEST_STRETCH)
     parameters, _, _ = bounds.constrain(free + move)
     return posterior(coordinates.carry(point, parameters), parameters)[0]

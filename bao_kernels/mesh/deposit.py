@@ -1,6 +1,7 @@
 """Fourier modes of weighted particles: spread, transform, and divide by the window."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from bao_kernels.native.particles import ParticleGrid
 from bao_kernels.native.workspace import Workspace
 
 DepositPullback = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+_LATTICE_SHIFT = 0.25  # Cells.
 
 
 def window_transform(window: Window, modes: Modes, size: int) -> np.ndarray:
@@ -49,14 +51,17 @@ class Deposit:
         How many weights each particle carries.
     unit : bool
         Whether the modes of unit weights are returned too, before the others.
+    lattice : bool
+        Whether the particles started on the nodes. The grid is then moved from under them: a
+        window's slope jumps at the nodes, which would spoil small displacements by up to 2%.
     """
 
     def __init__(
         self, modes: Modes, size: int, window: Window, workspace: Workspace, *,
-        weighted: int = 0, unit: bool = True,
+        weighted: int = 0, unit: bool = True, lattice: bool = False,
     ) -> None:  # fmt: skip
         self.modes, self.size, self.window, self._workspace = modes, size, window, workspace
-        self._weighted = weighted
+        self._weighted, self._shift = weighted, _LATTICE_SHIFT * lattice
         self._grid = ParticleGrid(size, window.coefficients, weighted, unit, workspace)
         fields = [Field(source) for source in range(self._grid.fields)]
         self._transform = Transform(
@@ -90,15 +95,25 @@ class Deposit:
                 f"not {positions.shape} and {carried.shape}."
             )
         scale = 0.5 / count
-        self._grid.spread(positions, carried)
+        self._grid.spread(positions, carried, self._shift)
         modes = self._transform.to_modes(self._grid.drainer(), scale)
+        if self._shift:
+            modes *= self._phases[0]
 
         def pullback(modes_cot: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             positions_cot, weights_cot = (
                 given if overwrite else np.empty_like(given) for given in (positions, carried)
             )
+            if self._shift:
+                modes_cot = modes_cot * self._phases[1]
             self._transform.to_real(modes_cot, self._grid.filler(), scale)
-            self._grid.gather(positions, carried, weights_cot, positions_cot)
+            self._grid.gather(positions, carried, weights_cot, positions_cot, self._shift)
             return positions_cot, weights_cot
 
         return modes, pullback
+
+    @cached_property
+    def _phases(self) -> np.ndarray:
+        """The factors that undo the shift, and their conjugates."""
+        turns = self._shift / self.size * self.modes.wavenumbers().sum(axis=0)
+        return np.exp(2j * np.pi * np.array([turns, -turns])).astype(self._workspace.complex)

@@ -16,12 +16,17 @@ from scipy import fft
 
 from bao_kernels.errors import InputError
 
+AXES = "x", "y", "z"
+
 
 class Modes:
-    """The modes with 0 < |n|^2 <= `limit`, ordered by n_z, then n_y, then n_x."""
+    """The modes with 0 < |n|^2 <= `limit`, ordered by n_z, then n_y, then n_x.
 
-    def __init__(self, box: float, limit: int) -> None:
-        self.box, self.limit = box, limit
+    With the `axis` of a line of sight (0, 1 or 2), shells split into rings of equal mu^2.
+    """
+
+    def __init__(self, box: float, limit: int, axis: int | None = None) -> None:
+        self.box, self.limit, self.axis = box, limit, axis
         self.fundamental = 2 * np.pi / box
         self.reach = int(np.sqrt(limit))
         n_z, n_y = np.ogrid[: self.reach + 1, -self.reach : self.reach + 1]
@@ -36,7 +41,7 @@ class Modes:
         self._lengths = lengths.ravel()
 
     @classmethod
-    def sphere(cls, box: float, cutoff: float) -> Self:
+    def sphere(cls, box: float, cutoff: float, line_of_sight: str | None = None) -> Self:
         """Keep the modes with 0 < |k| < `cutoff`."""
         if not (0 < box < np.inf and 0 < cutoff < np.inf):
             raise InputError(f"box and cutoff must be positive, not {box} and {cutoff}.")
@@ -47,7 +52,9 @@ class Modes:
                 f"A box of {box:g} Mpc/h has no mode below a cutoff of {cutoff:g} h/Mpc. "
                 "Check the units of both."
             )
-        return cls(box, limit)
+        if line_of_sight not in (None, *AXES):
+            raise InputError(f"line_of_sight must be 'x', 'y' or 'z', not {line_of_sight!r}.")
+        return cls(box, limit, AXES.index(line_of_sight) if line_of_sight else None)
 
     def __len__(self) -> int:
         return int(self._lengths.sum())
@@ -73,16 +80,20 @@ class Modes:
         return np.square(self.wavenumbers()).sum(axis=0, dtype=np.int32)
 
     @cached_property
-    def _shells(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        squares = self.squared_wavenumbers()
-        counts = np.bincount(squares)
+    def _shells(self) -> tuple[np.ndarray, ...]:
+        labels, rings = self.squared_wavenumbers(), 1
+        if self.axis is not None:
+            rings = self.reach + 1
+            labels = labels * rings + np.abs(self.wavenumbers()[self.axis])
+        counts = np.bincount(labels)
         occupied = np.flatnonzero(counts)
-        shell = (np.cumsum(counts > 0, dtype=np.int32) - 1)[squares]
-        return shell, self.fundamental * np.sqrt(occupied), counts[occupied]
+        shell = (np.cumsum(counts > 0, dtype=np.int32) - 1)[labels]
+        squares, along = np.divmod(occupied, rings)
+        return shell, self.fundamental * np.sqrt(squares), counts[occupied], along**2 / squares
 
     @property
     def shell(self) -> np.ndarray:
-        """For each mode, the index of its shell: the modes with exactly the same |k|."""
+        """For each mode, the index of its shell: the modes with exactly the same |k| and mu^2."""
         return self._shells[0]
 
     @property
@@ -94,6 +105,11 @@ class Modes:
     def shell_counts(self) -> np.ndarray:
         """Packed modes per shell: half the usual count, which has both k and -k."""
         return self._shells[2]
+
+    @property
+    def shell_mu2(self) -> np.ndarray:
+        """The squared cosine of each shell to the line of sight, or 0 without one."""
+        return self._shells[3]
 
     @property
     def k(self) -> np.ndarray:

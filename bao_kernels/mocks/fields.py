@@ -8,6 +8,7 @@ import numpy as np
 from bao_kernels.cosmology import WiggleTemplate
 from bao_kernels.errors import InputError
 from bao_kernels.forward import ForwardModel
+from bao_kernels.forward.initial import Scales, linear_variance
 
 
 class Preset(NamedTuple):
@@ -15,7 +16,7 @@ class Preset(NamedTuple):
 
     basis: str
     cutoff: float
-    beta: float
+    beta: Scales
     bias: Mapping[str, float]
     noise_power: float
 
@@ -38,29 +39,25 @@ def make_mock(
     model: ForwardModel,
     template: WiggleTemplate,
     *,
-    beta: float,
+    beta: Scales,
     bias: Mapping[str, float],
     noise_power: float,
     seed: int,
+    growth_rate: float | None = None,
+    noise_slopes: tuple[float, float] = (0.0, 0.0),
 ) -> Mock:
-    """Draw a mock. Operators missing from `bias` get 0, and one seed gives one set of phases."""
-    require_operators(model, bias)
+    """Draw a mock. Operators missing from `bias` get 0, and one seed gives one set of phases.
+
+    A model with a line of sight needs `growth_rate`, and `beta` may be (parallel, perp). With the
+    `noise_slopes` (a, b), the noise has the power `noise_power` (1 + a k^2 + b k^2 mu^2)^2.
+    """
+    coefficients = model.coefficients(bias)
     if not 0 <= noise_power < np.inf:
         raise InputError(f"noise_power must be finite and not negative, not {noise_power}.")
     modes, rng = model.modes, np.random.default_rng(seed)
-    amplitude = np.sqrt(template.power(modes.shell_k, beta) / modes.volume)
-    initial = amplitude[modes.shell] * modes.white_noise(rng)
-    operators, _ = model(initial)
-    noiseless = np.array([bias.get(name, 0.0) for name in model.operator_names]) @ operators
-    noise = np.sqrt(noise_power / modes.volume) * modes.white_noise(rng)
+    initial = np.sqrt(linear_variance(template, modes, beta))[modes.shell] * modes.white_noise(rng)
+    noiseless = coefficients @ model(initial, growth_rate)[0]
+    shape = 1 + (noise_slopes[0] + noise_slopes[1] * modes.shell_mu2) * modes.shell_k**2
+    noise = (np.sqrt(noise_power / modes.volume) * shape)[modes.shell] * modes.white_noise(rng)
     packed = noiseless + noise, noiseless, initial
     return Mock(*(modes.to_grid(field.astype(model.workspace.complex)) for field in packed))
-
-
-def require_operators(model: ForwardModel, bias: Mapping[str, float]) -> None:
-    """Refuse a coefficient of an operator that the model's basis lacks."""
-    if unknown := set(bias) - set(model.operator_names):
-        raise InputError(
-            f"The {model.bias} basis has no operator {min(unknown)!r}: "
-            f"it has {', '.join(model.operator_names)}."
-        )

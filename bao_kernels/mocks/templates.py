@@ -15,7 +15,6 @@ import numpy as np
 from bao_kernels.cosmology import WiggleTemplate
 from bao_kernels.forward import ForwardModel
 from bao_kernels.measure import MockTemplates, StandardAnalysis
-from bao_kernels.mocks.fields import require_operators
 from bao_kernels.mocks.poisson import poisson_catalogue
 
 # Given a name for one pair and the function that computes it, returns that pair's spectra.
@@ -50,7 +49,6 @@ class TemplateMocks:
 
         `pairs` run at `beta0`, and `shape_pairs` at all of `betas` and without wiggles.
         """
-        require_operators(self.model, self.bias)
         k = self.model.modes.shell_k
 
         def stack(name: str, count: int, stream: int, spectra: list[np.ndarray]) -> np.ndarray:
@@ -69,7 +67,7 @@ class TemplateMocks:
         """Return a pair's mean power: (before and after, linear spectra, bins)."""
         model, modes = self.model, self.model.modes
         rng = np.random.default_rng([index, 0, stream])
-        coefficients = np.array([self.bias.get(name, 0.0) for name in model.operator_names])
+        coefficients = model.coefficients(self.bias)
         phases = np.exp(2j * np.pi * rng.random(len(modes)))
 
         def tracer_field(linear_power: np.ndarray, sign: int) -> np.ndarray:

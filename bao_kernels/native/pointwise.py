@@ -20,13 +20,13 @@ def _accumulate(target: Array, factor: Any, source: Array, add: bool) -> None:
 
 
 @kernel
-def mix_into_slab(matrix: Array, fields: Array, first: int, slab: Array) -> None:
-    """Set slab[:, a] to the sum over b of matrix[a, b] fields[b]."""
+def mix_into_slab(matrix: Array, fields: Array, add: bool, first: int, slab: Array) -> None:
+    """Set slab[:, a] to, or increase it by, the sum over b of matrix[a, b] fields[b]."""
     area = slab.shape[2]
     for plane in range(len(slab)):
         start = (first + plane) * area
         for a in range(slab.shape[1]):
-            begun = False
+            begun = add
             for b in range(len(fields)):
                 if matrix[a, b]:
                     _accumulate(

@@ -50,3 +50,19 @@ def products_by_square(left: Array, right: Array, runs: Array, limit: int) -> Ar
                 a, b = np.complex128(left[np.uintp(zero + x)]), right[np.uintp(zero + x)]
                 sums[np.uintp(across + x * x)] += a.real * b.real + a.imag * b.imag
     return sums
+
+
+@kernel
+def curl(vector: Array, runs: Array) -> None:
+    """Replace packed modes (3, modes) by i n x vector. This is its own adjoint."""
+    reach, real = len(runs) - 1, vector.real.dtype.type
+    for z in range(reach + 1):
+        for y in range(2 * reach + 1):
+            zero, n_y, n_z = runs[z, y, 0], real(y - reach), real(z)
+            for x in range(runs[z, y, 1], runs[z, y, 2] + 1):
+                i, n_x = np.uintp(zero + x), real(x)
+                a, b, c = vector[0, i], vector[1, i], vector[2, i]
+                for axis, value in enumerate(
+                    (n_y * c - n_z * b, n_z * a - n_x * c, n_x * b - n_y * a)
+                ):
+                    vector[axis, i] = complex(-value.imag, value.real)

@@ -72,9 +72,13 @@ def _mix(
             store(out, a * out.shape[1] + 2 * i, total)
 
 
+def inner(left: Array, right: Array) -> float:
+    """Return the sum of Re(left conj(right)) over all packed modes."""
+    return _dot(left.view(left.real.dtype), right.view(right.real.dtype))
+
+
 @kernel
-def dot(left: Array, right: Array) -> float:
-    """Return the dot product of two real vectors."""
+def _dot(left: Array, right: Array) -> float:
     total = 0.0
     for i in range(len(left)):
         total += np.float64(left[i]) * right[i]

@@ -8,6 +8,8 @@ from pydantic import Field, model_validator
 from bao_service.specs.base import EXTENDABLE, InputFile, JobSpec, Section
 from bao_service.specs.cosmology import Cosmology
 from bao_service.specs.data import Data, Redshift
+from bao_service.specs.expansion import Expansion
+from bao_service.specs.mock import Scale
 
 # Modes across the cutoff sphere. Fewer cannot resolve a wiggle; more overflow any one machine.
 MIN_GRID, MAX_GRID = 4, 1024
@@ -15,17 +17,13 @@ MIN_GRID, MAX_GRID = 4, 1024
 Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
 
 
-class Model(Section):
+class Model(Expansion):
     """The forward model and the wiggle template."""
 
     cutoff: float = Field(gt=0, le=1)
     """Λ in h/Mpc: the largest wavenumber of the initial field and of the data that is used."""
     bias: Literal["lagrangian", "eulerian", "linear"] = "lagrangian"
     """The basis of bias operators."""
-    lpt_order: Literal[1, 2] = 2
-    """The order of Lagrangian perturbation theory."""
-    oversampling: float = Field(default=1.5, ge=1, le=4)
-    """Particles along a side, over ΛL/π."""
     assignment: Literal["nufft", "cic", "tsc", "pcs", "ngp"] = "nufft"
     """How displaced particles become a field. NGP has no gradient and cannot be sampled."""
     tolerance: float | None = Field(default=None, ge=1e-12, le=0.1)
@@ -48,7 +46,12 @@ class Priors(Section):
     """The priors that can be changed."""
 
     beta: list[float] = Field(default=[0.8, 1.2], min_length=2, max_length=2)
-    """The bounds of the flat prior on β, within 0.5 to 1.5."""
+    """The bounds of the flat prior on β, or on each of β∥ and β⊥, within 0.5 to 1.5."""
+    f: float | Pair | None = None
+    """Redshift space: the bounds of the flat prior on the growth rate, by default [0, 2], or one
+    value at which to hold it."""
+    sigma8: bool = False
+    """Sample σ8, with the shape of the spectrum fixed, in place of `rescale`."""
     bias: Literal["gaussian", "flat"] = "gaussian"
     """The prior on the bias coefficients."""
     rescale: bool | None = None
@@ -65,6 +68,8 @@ class Priors(Section):
     def _ordered_bounds(self) -> Self:
         if not 0.5 <= self.beta[0] < self.beta[1] <= 1.5:
             raise ValueError("'beta' must be [low, high] with 0.5 <= low < high <= 1.5")
+        if self.sigma8 and self.rescale:
+            raise ValueError("'rescale' would absorb 'sigma8', so only one can be sampled")
         if self.noise_power and not 0 < self.noise_power[0] < self.noise_power[1]:
             raise ValueError("'noise_power' must be [low, high] with 0 < low < high")
         for name, (_, sd) in (self.coefficients or {}).items():
@@ -79,7 +84,7 @@ class Sampler(Section):
     chains: int = Field(default=2, ge=1, le=256)
     """Independent chains."""
     target_ess: float = Field(default=100, gt=0, le=1e6, json_schema_extra=EXTENDABLE)
-    """Stop once β has this bulk effective sample size, and R-hat below 1.05."""
+    """Stop once each BAO scale has this bulk effective sample size, and R-hat below 1.05."""
     max_draws: int = Field(default=2000, ge=4, le=10**6, json_schema_extra=EXTENDABLE)
     """Otherwise stop at this many draws per chain, after warm-up."""
     warmup: int | None = Field(default=None, ge=40, le=10**5)
@@ -103,8 +108,8 @@ class InitialField(Section):
     """Where its first node lies, in the coordinates of the data: often -L/2 for a centred box."""
     redshift: Redshift
     """The redshift to which that field is grown."""
-    beta: float = Field(default=1.0, ge=0.5, le=1.5)
-    """The BAO scale with which it was drawn."""
+    beta: Scale | Annotated[list[Scale], Field(min_length=2, max_length=2)] = 1.0
+    """The BAO scale with which it was drawn, or in redshift space [β∥, β⊥]."""
     fixed: bool = False
     """Hold its phases fixed (the paper's FixedIC), instead of only starting there."""
 
@@ -131,6 +136,22 @@ class FieldLevelSpec(JobSpec):
     def cutoff_grid(self) -> float:
         """ΛL/π, the number of modes across the cutoff sphere."""
         return self.model.cutoff * self.data.box / math.pi
+
+    @property
+    def scales(self) -> tuple[str, ...]:
+        """The names of the BAO scales that are sampled."""
+        return ("beta_parallel", "beta_perp") if self.data.line_of_sight else ("beta",)
+
+    @model_validator(mode="after")
+    def _fits_the_space(self) -> Self:
+        if self.data.line_of_sight:
+            if self.model.bias == "eulerian":
+                raise ValueError("data.line_of_sight needs model.bias = 'lagrangian'")
+        elif self.priors.f is not None:
+            raise ValueError("priors.f has no effect without data.line_of_sight")
+        elif self.initial_field and isinstance(self.initial_field.beta, list):
+            raise ValueError("two values of initial_field.beta need data.line_of_sight")
+        return self
 
     @model_validator(mode="after")
     def _grid_within_limits(self) -> Self:

@@ -1,17 +1,19 @@
 """The job that draws a synthetic field, and tracers from it."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from bao_service.specs.base import JobSpec, Section
+from bao_service.specs.base import JobSpec
 from bao_service.specs.cosmology import Cosmology
-from bao_service.specs.data import Redshift
+from bao_service.specs.data import Axis, Redshift
+from bao_service.specs.expansion import Expansion
 
 PRESET_KEYS = ("cutoff", "basis", "bias", "beta", "noise_power")
+Scale = Annotated[float, Field(ge=0.5, le=1.5)]
 
 
-class MockSettings(Section):
+class MockSettings(Expansion):
     """The truth of a mock. A key that is given replaces the preset's value."""
 
     preset: Literal["A", "B"] | None = None
@@ -26,16 +28,24 @@ class MockSettings(Section):
     """The basis of bias operators. Lagrangian unless the preset says otherwise."""
     bias: dict[str, float] | None = None
     """The coefficients by operator, such as {delta = 1.2, sigma2 = -0.3}. Others are 0."""
-    beta: float | None = Field(default=None, ge=0.5, le=1.5)
+    beta: Scale | None = None
     """The BAO scale over the fiducial one. 1 unless the preset says otherwise."""
     noise_power: float | None = Field(default=None, ge=0)
     """P_ε of the grid's Gaussian noise, in (Mpc/h)³."""
     catalog: bool = False
     """Also draw a Poisson catalogue from the noiseless field, with density 1 / P_ε."""
-    lpt_order: Literal[1, 2] = 2
-    """The order of Lagrangian perturbation theory."""
-    oversampling: float = Field(default=1.5, ge=1, le=4)
-    """Particles along a side, over Λ₀L/π."""
+    line_of_sight: Axis | None = None
+    """Draw the mock in redshift space, along this axis."""
+    beta_parallel: Scale | None = None
+    """Redshift space: the BAO scale along the line of sight, in place of `beta`."""
+    beta_perp: Scale | None = None
+    """Redshift space: the BAO scale across it, in place of `beta`."""
+    f: float | None = Field(default=None, ge=0, le=3)
+    """Redshift space: the growth rate. By default that of the cosmology."""
+    sigma_eps2: float = 0.0
+    """In (Mpc/h)². The grid's noise is P_ε (1 + σ_ε2 k² + σ_εμ k²μ²)²."""
+    sigma_eps_mu: float = 0.0
+    """Redshift space: σ_εμ, in (Mpc/h)²."""
     wiggles: Literal["dilated", "damped_sine"] = "dilated"
     """P(k, β): the table's own wiggles dilated by β, or the paper's fitted damped sine."""
     wiggle_amplitude: float = Field(default=1.0, gt=0, le=10)
@@ -52,6 +62,11 @@ class MockSettings(Section):
             raise ValueError(f"give 'preset', or {', '.join(missing)}")
         if self.bias is not None and not any(self.bias.values()):
             raise ValueError("'bias' needs a coefficient that is not 0, such as {delta = 1.2}")
+        if not self.line_of_sight:
+            anisotropic = "beta_parallel", "beta_perp", "f", "sigma_eps_mu"
+            self.refuse_unused(anisotropic, "has no effect without 'line_of_sight'")
+        elif self.beta_parallel and self.beta_perp:
+            self.refuse_unused(("beta",), "has no effect beside 'beta_parallel' and 'beta_perp'")
         if self.catalog and self.noise_power == 0:
             raise ValueError("a catalogue has the density 1 / noise_power, which must not be 0")
         return self

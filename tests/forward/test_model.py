@@ -12,11 +12,6 @@ from bao_kernels.native.fft import plane_nodes
 from bao_kernels.native.workspace import Workspace
 
 
-@pytest.fixture
-def draw_linear(spectrum, rng):
-    return lambda modes: modes.white_noise(rng) * np.sqrt(spectrum(modes.k) / modes.volume)
-
-
 @pytest.mark.parametrize("bias", ["lagrangian", "eulerian"])
 @pytest.mark.parametrize(
     ("oversampling", "matter_error", "other_error"), [(3.0, 3e-4, 3e-4), (1.5, 0.01, 0.06)]
@@ -32,6 +27,15 @@ def test_operators_match_the_exact_model(
     for name, field in fields.items():
         allowed = matter_error if name == "delta" else other_error
         assert np.std(field - exact[name]) < allowed * np.std(exact[name]), name
+
+
+@pytest.mark.parametrize("amplitude", [1e-3, 0.3])
+def test_small_displacements_are_deposited_as_well_as_large_ones(amplitude, draw_linear):
+    default, exact = (
+        ForwardModel(300.0, 0.15, precision="double", tolerance=t) for t in (None, 1e-8)
+    )
+    delta = amplitude * draw_linear(default.modes)
+    assert np.std(default(delta)[0][0] - exact(delta)[0][0]) < 0.006 * np.std(delta)
 
 
 def test_a_plane_wave_steepens_into_bessel_harmonics():
@@ -54,19 +58,42 @@ def test_crossed_waves_get_the_second_order_displacement():
     np.testing.assert_allclose(particles.positions[0] - x, expected, atol=1e-14)
 
 
-@pytest.mark.parametrize("bias", ["lagrangian", "eulerian", "linear"])
-@pytest.mark.parametrize("lpt_order", [1, 2])
-def test_pullback(bias, lpt_order, draw_linear, check_pullback):
-    model = ForwardModel(200.0, 0.2, bias, lpt_order=lpt_order, precision="double")
-    check_pullback(model, draw_linear(model.modes), step=1e-7)
+@pytest.mark.parametrize(
+    ("bias", "line_of_sight"),
+    [
+        ("lagrangian", None),
+        ("lagrangian", "x"),
+        ("eulerian", None),
+        ("linear", None),
+        ("linear", "z"),
+    ],
+)
+@pytest.mark.parametrize("lpt_order", [1, 2, 3])
+@pytest.mark.parametrize("bias_order", [2, 3])
+def test_pullback(bias, line_of_sight, lpt_order, bias_order, draw_linear, check_pullback):
+    settings = {"lpt_order": lpt_order, "bias_order": bias_order, "line_of_sight": line_of_sight}
+    model = ForwardModel(200.0, 0.2, bias, precision="double", **settings)
+    delta, f = draw_linear(model.modes), 0.7 if line_of_sight else None
+
+    def by_field(delta):
+        operators, pullback = model(delta, f)
+        return operators, lambda cot: pullback(cot).delta
+
+    def by_growth_rate(f):
+        operators, pullback = model(delta, f[0])
+        return np.ravel(operators), lambda cot: pullback(cot.reshape(-1, len(delta))).growth_rate
+
+    check_pullback(by_field, delta, step=1e-7)
+    if line_of_sight:
+        check_pullback(by_growth_rate, np.array([f]))
 
 
 def test_single_precision_has_the_same_pullback(draw_linear):
     single, double = (ForwardModel(300.0, 0.2, precision=p) for p in ("single", "double"))
     delta = draw_linear(single.modes)
     cot = np.array([draw_linear(single.modes) for _ in range(4)])
-    expected = double(delta)[1](cot)
-    assert np.linalg.norm(single(delta)[1](cot) - expected) < 1e-4 * np.linalg.norm(expected)
+    expected = double(delta)[1](cot).delta
+    assert np.linalg.norm(single(delta)[1](cot).delta - expected) < 1e-4 * np.linalg.norm(expected)
 
 
 def test_spline_assignments_converge_with_their_order(draw_linear):

@@ -4,8 +4,8 @@ import sys
 
 PROGRAM = """
 import numpy as np
-from bao_kernels.native.shells import dot
-print(dot(np.arange(4, dtype="{0}"), np.ones(4, "{0}")))
+from bao_kernels.native.shells import inner
+print(inner(np.arange(4, dtype="{0}"), np.ones(4, "{0}")))
 """
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from bao_kernels.cosmology import LinearSpectrum, WiggleTemplate
 from bao_kernels.forward import ForwardModel
 from bao_kernels.inference import FieldLevelChain, FieldLevelPosterior, InitialField, Priors
-from bao_service.jobs.spectrum import template_of
+from bao_service.jobs.spectrum import growth_between, template_of
 from bao_service.jobs.worker import StoredChain
 from bao_service.specs.field_level import FieldLevelSpec
 from bao_service.store.formats import Arrays
@@ -16,7 +16,9 @@ from bao_service.store.formats import Arrays
 def forward_model(spec: FieldLevelSpec, threads: int) -> ForwardModel:
     """Return the model that [model] describes."""
     settings = spec.model.model_dump(exclude={"wiggles", "wiggle_amplitude"})
-    return ForwardModel(box=spec.data.box, threads=threads, **settings)
+    return ForwardModel(
+        box=spec.data.box, threads=threads, line_of_sight=spec.data.line_of_sight, **settings
+    )
 
 
 def wiggle_template(spec: FieldLevelSpec, spectrum: LinearSpectrum) -> WiggleTemplate:
@@ -29,6 +31,7 @@ def posterior_of(
 ) -> FieldLevelPosterior:
     """Return the posterior of the prepared data, under the priors that [priors] states."""
     noise, normals = spec.priors.noise_power, spec.priors.coefficients or {}
+    growth = growth_between(spec.cosmology, spec.data.redshift, 0.0)
     priors = Priors(
         beta=(spec.priors.beta[0], spec.priors.beta[1]),
         bias=spec.priors.bias,
@@ -37,6 +40,8 @@ def posterior_of(
         counted=bool(prepared.get("counted", False)),
         noise_power=(noise[0], noise[1]) if noise else None,
         coefficients={name: (mean, sd) for name, (mean, sd) in normals.items()},
+        growth_rate=Priors.growth_rate if spec.priors.f is None else _one_or_two(spec.priors.f),
+        sigma8=float(prepared["sigma8"]) * growth if spec.priors.sigma8 else None,
     )
     template = wiggle_template(spec, LinearSpectrum(prepared["k"], prepared["power"]))
     return FieldLevelPosterior(
@@ -51,7 +56,7 @@ def chain_maker(
     posterior = posterior_of(spec, prepared, model)
     initial = None
     if known := spec.initial_field:
-        initial = InitialField(prepared["initial_modes"], beta=known.beta, fixed=known.fixed)
+        initial = InitialField(prepared["initial_modes"], _one_or_two(known.beta), known.fixed)
 
     def make(index: int) -> StoredChain:
         chain = FieldLevelChain(
@@ -70,3 +75,7 @@ def chain_maker(
         return StoredChain(chain, averages, lambda: {"initial_field": chain.field()})
 
     return make
+
+
+def _one_or_two(values: float | list[float]) -> float | tuple[float, float]:
+    return (values[0], values[1]) if isinstance(values, list) else values

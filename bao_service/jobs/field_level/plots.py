@@ -16,7 +16,7 @@ from bao_service.store.folder import JobFolder
 from bao_service.store.formats import Arrays, DamagedError, read_arrays, read_record
 from bao_service.store.publisher import read_posterior
 
-_NOT_IN_CORNER = ("sigma_eps", "rescale_")  # The noise is there as powers.
+_NOT_IN_CORNER = ("sigma_eps", "alpha_", "rescale_")  # The first two repeat other parameters.
 
 
 class _Draw(NamedTuple):
@@ -32,7 +32,8 @@ def draw_figures(folder: JobFolder) -> dict[str, Figure]:
     posterior = read_posterior(folder.zarr_path)
     if not posterior:
         return {}
-    main = ["beta", *(name for name in sorted(posterior) if not name.startswith(_NOT_IN_CORNER))]
+    main = [name for name in sorted(posterior) if not name.startswith(_NOT_IN_CORNER)]
+    main.sort(key=lambda name: not name.startswith("beta"))
     figures = chain_figures(folder, main)
     prepared, modes, draws = read_arrays(folder.prepared_file), _modes(folder), _draws(folder)
     linear = {"Initial field: posterior mean": _mean_field(folder, modes)}
@@ -75,10 +76,15 @@ def _correlation(folder: JobFolder, modes: Modes, truth: np.ndarray) -> Figure:
 
 
 def _noise_power(parameters: Arrays, modes: Modes) -> np.ndarray:
-    """Return the paper's eq. 2.18 for (draws, shells), thinning a long chain."""
+    """Return the paper's eq. 2.18 for (draws, shells), thinning a long chain.
+
+    In redshift space it is averaged over directions, as the figure's bands are.
+    """
     level, slope = (parameters[name].reshape(-1, 1) for name in ("noise_power", "sigma_eps2"))
     some = slice(None, None, 1 + len(level) // 200)
-    return level[some] * (1 + slope[some] * modes.shell_k**2) ** 2
+    along = parameters.get("sigma_eps_mu", 0 * level).reshape(-1, 1)[some] * modes.shell_k**2
+    mean = 1 + slope[some] * modes.shell_k**2 + along / 3
+    return level[some] * (mean**2 + 4 / 45 * along**2)
 
 
 def _modes(folder: JobFolder) -> Modes:
@@ -94,21 +100,24 @@ def _mean_field(folder: JobFolder, modes: Modes) -> np.ndarray:
 def _draws(folder: JobFolder) -> list[_Draw]:
     """Return the newest draw of up to four chains, going no further than the deciding round."""
     rounds, draws = read_record(folder.rounds_file), []
+    data, cutoff = folder.identity()["spec"]["data"], folder.identity()["spec"]["model"]["cutoff"]
+    rings = Modes.sphere(data["box"], cutoff, data.get("line_of_sight"))
     for index in numbered(folder.chains_path)[:4]:
         chain = ChainFolder(folder, index)
         for iteration in reversed(chain.checkpoints()):
             if rounds["warmup"] < iteration <= rounds["pending"]:
                 with suppress(DamagedError):  # A running chain deletes its older checkpoints.
-                    draws.append(_draw(chain, iteration))
+                    draws.append(_draw(chain, iteration, rings))
                     break
     return draws
 
 
-def _draw(chain: ChainFolder, iteration: int) -> _Draw:
+def _draw(chain: ChainFolder, iteration: int, rings: Modes) -> _Draw:
     """The checkpoint has the products of the operators and the data, so no model need run."""
     point = read_arrays(chain.checkpoint_file(iteration), "state/point.")
     row = chain.trace(iteration, start=iteration - 1)
     parameters = {name.removeprefix("parameters/"): values for name, values in row.items()}
     bias = [values[0] for name, values in parameters.items() if name.startswith("b_")]
     mixture = np.array([*bias, -1.0])
-    return _Draw(point["delta"], parameters, point["gram"] @ mixture @ mixture)
+    shell = np.unique(rings.shell_k, return_inverse=True)[1]
+    return _Draw(point["delta"], parameters, np.bincount(shell, point["gram"] @ mixture @ mixture))

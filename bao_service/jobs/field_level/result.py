@@ -2,11 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+
 from bao_service.jobs.convergence import StoppingRule, Summaries, summarise_all
 from bao_service.jobs.sampling import Samples
 from bao_service.specs.field_level import FieldLevelSpec
 from bao_service.store.formats import Arrays
 
+_SYMBOLS = {"beta": "β", "beta_parallel": "β∥", "beta_perp": "β⊥"}
 CONVENTIONS = {
     "beta": "r_s / r_fid, which is 1 / alpha of the usual BAO fit",
     "units": "lengths in Mpc/h, wavenumbers in h/Mpc, power in (Mpc/h)^3",
@@ -30,12 +33,13 @@ def field_level_result(
         summary["converged"] = rule.converged(name, summary)
     significance = wiggle_significance(stats)
     low, high = spec.priors.beta
-    if reason := why_unconstrained(significance, draws["beta"], (low, high)):
+    reasons = (why_unconstrained(significance, draws[name], (low, high)) for name in spec.scales)
+    if reason := next(filter(None, reasons), None):
         verdict = "unconstrained"
     else:
         verdict, reason = _convergence(summaries, rule, significance)
 
-    chains, length = draws["beta"].shape
+    chains, length = stats["diverging"].shape
     divergences = int(stats["diverging"].sum())
     warnings = _warnings(summaries, rule, chains, divergences)
     if "stabilising_exponent" in prepared and (spec.priors.coefficients or spec.priors.noise_power):
@@ -43,7 +47,21 @@ def field_level_result(
             "The stated priors applied to the stabilised field, whose bias and noise differ from "
             "the tracers'. If they describe the tracers, set priors.stabilise_noise = false."
         )
+    growth = {}
+    if spec.data.line_of_sight:
+        rescaled = "rescale_0" in draws
+        measured = "f" in draws and not rescaled and "shot_noise" not in prepared
+        growth = {
+            "growth_measured": measured,
+            "scales_correlation": np.corrcoef([draws[n].ravel() for n in spec.scales])[0, 1],
+        }
+        if "f" in draws and not measured:
+            warnings.append(
+                "f is a nuisance parameter here, not a measurement of growth: it shares its "
+                "effect with the amplitude of the spectrum, which these data do not fix."
+            )
     return {
+        **growth,
         "verdict": verdict,
         "reason": reason,
         "warnings": warnings,
@@ -67,19 +85,21 @@ def field_level_result(
 
 
 def _convergence(summaries: Summaries, rule: StoppingRule, significance: float) -> tuple[str, str]:
-    beta = summaries["beta"]
+    scales = {_SYMBOLS[name]: summaries[name] for name in rule.parameters}
     if rule.met(summaries):
-        return "converged", (
-            f"β = {beta['mean']:.4f} ± {beta['sd']:.4f}, with the wiggles detected at "
-            f"{significance:.1f}σ."
+        values = " and ".join(
+            f"{name} = {s['mean']:.4f} ± {s['sd']:.4f}" for name, s in scales.items()
         )
-    if beta["status"] == "stuck":
-        return "unconverged", "A chain of β never moved. Try a longer sampler.warmup."
+        return "converged", f"{values}, with the wiggles detected at {significance:.1f}σ."
+    lagging = next(name for name in rule.parameters if not rule.converged(name, summaries[name]))
+    symbol, scale = _SYMBOLS[lagging], summaries[lagging]
+    if scale["status"] == "stuck":
+        return "unconverged", f"A chain of {symbol} never moved. Try a longer sampler.warmup."
     remedy = "Raise sampler.max_draws and run again."
-    if beta["ess"] is None or beta["r_hat"] is None:
-        return "unconverged", f"There are too few draws to judge β. {remedy}"
+    if scale["ess"] is None or scale["r_hat"] is None:
+        return "unconverged", f"There are too few draws to judge {symbol}. {remedy}"
     return "unconverged", (
-        f"β has ESS {beta['ess']:.0f} and R-hat {beta['r_hat']:.3f}, and needs "
+        f"{symbol} has ESS {scale['ess']:.0f} and R-hat {scale['r_hat']:.3f}, and needs "
         f"{rule.target_ess:g} and under {rule.max_r_hat:g}. {remedy}"
     )
 
