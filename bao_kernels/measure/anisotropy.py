@@ -4,6 +4,7 @@ import numpy as np
 
 from bao_kernels.errors import InputError
 from bao_kernels.measure.overdensity import Overdensity
+from bao_kernels.measure.redshift_space import axis_of
 from bao_kernels.mesh import Modes
 from bao_kernels.native.fft import fast_size
 
@@ -36,7 +37,7 @@ def require_line_of_sight(field: Overdensity, line_of_sight: str | None) -> None
         excess = np.abs(ratios).max()
     else:
         # Symmetry about the line of sight makes the other two equal, whatever its quadrupole.
-        excess = np.ptp(np.delete(ratios, "xyz".index(line_of_sight))) / np.sqrt(3)
+        excess = np.ptp(np.delete(ratios, axis_of(line_of_sight))) / np.sqrt(3)
     if excess <= max(_CLEAR * error, _NEGLIGIBLE):
         return
     strongest = np.abs(ratios).argmax()

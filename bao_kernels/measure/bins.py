@@ -1,21 +1,32 @@
 """Shells of |k|, decided on the integer |n|^2 so that no rounding moves a mode."""
 
 import numpy as np
+from numpy.polynomial import legendre
 from numpy.typing import ArrayLike
 
 from bao_kernels.errors import InputError
 
 _LARGEST_SQUARE = 2048**2
+_MU_POINTS = 8
+_K_SPACING = 0.005  # h/Mpc. A bin has one point in k for each such width, and two more.
 
 
-def sums_by_square(along_axis: np.ndarray, limit: int) -> np.ndarray:
-    """Sum a(n_x) a(n_y) a(n_z) over all modes of each |n|^2, for an even a given at n >= 0."""
+def sums_by_square(along_axis: np.ndarray, limit: int, moment: int = 0) -> np.ndarray:
+    """Sum a(n_x) a(n_y) a(n_z) n_z^moment over all modes of each |n|^2.
+
+    The even function a is given at n >= 0.
+    """
+    along_z = along_axis * np.arange(len(along_axis), dtype=float) ** moment
+    return _sums_over_axes([along_axis, along_axis, along_z], limit)
+
+
+def _sums_over_axes(factors: list[np.ndarray], limit: int) -> np.ndarray:
     sums = np.zeros(limit + 1)
     sums[0] = 1
-    for _ in range(3):
-        earlier, sums = sums, sums * along_axis[0]
+    for factor in factors:
+        earlier, sums = sums, sums * factor[0]
         for n in range(1, int(np.sqrt(limit)) + 1):
-            sums[n * n :] += 2 * along_axis[n] * earlier[: limit + 1 - n * n]
+            sums[n * n :] += 2 * factor[n] * earlier[: limit + 1 - n * n]
     return sums
 
 
@@ -73,3 +84,34 @@ class Bins:
     def mean_of_sums(self, sums: np.ndarray) -> np.ndarray:
         """Return the mean over each bin's modes, from sums over all modes of each |n|^2."""
         return self.average(sums[self.squares] / self._counts)
+
+    def quadrature(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return points k and mu^2 (bins, points), and weights (bins, 5, points).
+
+        Weights j turn a smooth function at the points into its mean, times mu^2j, over the bin's
+        actual modes. They do so by interpolation, so their number does not grow with the box.
+        """
+        limit, widths = int(self.squares[-1]), self.k_hi - self.k_lo
+        along = np.arange(int(np.sqrt(limit)) + 1)
+        in_plane = _sums_over_axes([np.ones(len(along))] * 2, limit)
+        x = legendre.leggauss(2 + max(round(widths.max() / _K_SPACING), 1))[0]
+        mu2 = legendre.leggauss(2 * _MU_POINTS)[0][_MU_POINTS:] ** 2
+        weights = []
+        for index, squares in enumerate(np.split(self.squares, self._starts[1:])):
+            across = squares[:, None] - along**2
+            counts = np.where(across >= 0, in_plane[np.maximum(across, 0)], 0) * (2 - (along == 0))
+            shell, ring = np.nonzero(counts)
+            ring_mu2 = ring**2 / squares[shell]
+            ring_k = self.shell_k[self._starts[index] + shell]
+            in_k = _interpolation(x, 2 * (ring_k - self.k_lo[index]) / widths[index] - 1)
+            in_mu = _interpolation(2 * mu2 - 1, 2 * ring_mu2 - 1)
+            moments = counts[shell, ring] * ring_mu2 ** np.arange(5)[:, None]
+            weights.append((moments[:, None] * in_k.T @ in_mu).reshape(5, -1) / self.n_modes[index])
+        k = self.k_lo[:, None] + widths[:, None] * np.repeat((x + 1) / 2, _MU_POINTS)
+        return k, np.broadcast_to(np.tile(mu2, len(x)), k.shape), np.array(weights)
+
+
+def _interpolation(nodes: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Return the weights (points, nodes) of the polynomial through nodes within -1 to 1."""
+    degree = len(nodes) - 1
+    return legendre.legvander(points, degree) @ np.linalg.inv(legendre.legvander(nodes, degree))

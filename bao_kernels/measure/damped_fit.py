@@ -1,95 +1,125 @@
 """The usual fit of β to P(k): damped wiggles on a broad band that is marginalised.
 
 P(k) - V/N = [P_smooth(k) (c_0 + c_1 k + ...) + a] [1 + w(k, β) exp(-k² Σ² / 2)]
+
+In redshift space β² = β∥² μ² + β⊥² (1 - μ²), and likewise Σ². The first bracket takes a Kaiser
+factor, and each of c and a is a polynomial in μ², with a term for each multipole.
 """
 
+from itertools import product
+from math import ceil
+from typing import Any
+
 import numpy as np
-from numpy.polynomial import legendre
 from scipy.interpolate import CubicSpline
 from scipy.special import logsumexp, spherical_jn
 
 from bao_kernels.cosmology import LinearSpectrum, WiggleTemplate
 from bao_kernels.errors import InputError
-from bao_kernels.measure.bao_fit import BaoFit, beta_grid, gaussian_error
+from bao_kernels.measure.bao_fit import AnisotropicFit, BaoFit, beta_grid, mean_and_sd
 from bao_kernels.measure.bins import Bins
+from bao_kernels.measure.broad_band import Anisotropy, MonopoleBand, MultipoleBand
 from bao_kernels.measure.power import PowerSpectrum
 
+Damping = float | tuple[float, float]  # Σ, or (Σ∥, Σ⊥), in Mpc/h.
+
 _NODE_STRIDE = 8  # The likelihood is smooth in β, so it is splined between these points.
-_DAMPING_NODES = np.linspace(-4, 4, 25)  # In units of the prior's width.
-_REWEIGHTINGS = 6
+_NODES_PER_WIGGLE = 16  # With two scales: while the last wiggle moves by one period.
+# For one scale and for two, in units of the prior's width.
+_DAMPING_NODES = {1: np.linspace(-4, 4, 25), 2: np.linspace(-3, 3, 9)}
+_COVARIANCE_ROUNDS = 3
 _SPARE_BINS = 3
 _WIGGLE_PERIOD = 0.06  # h/Mpc
 _MOST_TERMS = 8
+
+
+def scale_along(mu2, a, b):
+    return np.sqrt(a**2 * mu2 + b**2 * (1 - mu2))
 
 
 def fit_damped_wiggles(
     measured: PowerSpectrum,
     template: WiggleTemplate,
     *,
-    damping: float,
+    damping: Damping,
     damping_sd: float = 2.0,
     terms: int | None = None,
     bounds: tuple[float, float] = (0.8, 1.2),
-) -> BaoFit:
-    """Return the posterior mean and standard deviation of β, for a flat prior within `bounds`.
+    anisotropy: Anisotropy | None = None,
+    hexadecapole: bool = True,
+) -> BaoFit | AnisotropicFit:
+    """Return the posterior of β, or for multipoles of β∥ and β⊥, for flat priors within `bounds`.
 
     Parameters
     ----------
     measured : PowerSpectrum
         All its bins are fitted, and the model is averaged over the modes of each.
-    damping, damping_sd : float
+    damping, damping_sd
         The Gaussian prior on Σ ≥ 0, in Mpc/h. See `expected_damping`. A width of 0 fixes Σ.
+        Multipoles need the two centres (Σ∥, Σ⊥), whose priors are independent.
     terms : int, optional
         The coefficients c of the polynomial. By default `default_terms`.
+    anisotropy : callable, optional
+        For multipoles: the Kaiser factor, given k and μ². It need only be rough.
+    hexadecapole : bool
+        For multipoles: whether to fit l = 4 as well as 0 and 2.
 
     Notes
     -----
     The likelihood is that of a Gaussian field, for which a bin's power has a gamma distribution.
     With many modes this is χ² with the covariance 2 P² / modes, and with few it stays unbiased.
+    Multipoles have χ² with the Gaussian covariance of the best fit, found by iteration.
     The broad band is maximised over, which marginalises it under Jeffreys' prior.
     """
     terms = default_terms(measured.bins) if terms is None else terms
-    _check(measured, damping, damping_sd, terms)
-    grid, k = beta_grid(bounds), measured.bins.shell_k
-    nodes = np.linspace(*bounds, len(grid) // _NODE_STRIDE + 1)
-    pulls = _DAMPING_NODES if damping_sd else np.zeros(1)
-    pulls = pulls[damping + damping_sd * pulls >= 0]
-    envelopes = np.exp(-(np.outer(damping + damping_sd * pulls, k) ** 2) / 2)
-    log_prior = -(pulls**2) / 2 - logsumexp(-(pulls**2) / 2)
+    centres = np.array(damping, float, ndmin=1)
+    _check(measured, centres, damping_sd, terms)
+    scales, band = len(centres), _band(measured, template, terms, anisotropy, hexadecapole)
+    grid = beta_grid(bounds, scales)
+    nodes = np.linspace(*bounds, _node_count(grid, scales, measured.k_hi[-1]))
 
-    polynomials = legendre.legvander(2 * (k - k[0]) / (k[-1] - k[0]) - 1, terms - 1).T
-    smooth = template.smooth(k)
-    basis = np.vstack([polynomials * smooth / smooth.mean(), np.ones_like(k)])
-    smooth_design = measured.bins.average(basis)
+    def along(values: Any) -> np.ndarray:
+        """Return β or Σ in the direction of each of the band's points."""
+        return scale_along(band.mu2, values[0], values[-1])
 
-    def fit_at(beta: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the design, the coefficients and the deviance for each Σ."""
-        wiggles = envelopes * template.wiggles(k, beta)
-        design = smooth_design + measured.bins.average(wiggles[:, None] * basis)
-        return design, *_fit_broad_band(measured, design)
+    def envelope(sigmas: np.ndarray) -> np.ndarray:
+        return np.exp(-((band.k * along(sigmas)) ** 2) / 2)
 
-    marginal = [-2 * logsumexp(log_prior - fit_at(beta)[2] / 2) for beta in nodes]
-    curve = CubicSpline(nodes, marginal)(grid)
-    weights = np.exp((curve.min() - curve) / 2)
-    mean = np.average(grid, weights=weights)
+    undamped = np.array([template.wiggles(band.k, along(x)) for x in product(nodes, repeat=scales)])
+    if isinstance(band, MultipoleBand):
+        _settle_covariance(band, undamped * envelope(centres))
+    pulls = np.array([*product(_DAMPING_NODES[scales] if damping_sd else [0.0], repeat=scales)])
+    pulls = pulls[np.all(centres + damping_sd * pulls >= 0, axis=1)]
+    envelopes = np.array([envelope(centres + damping_sd * pull) for pull in pulls])
+    log_prior = -np.sum(pulls**2, axis=1) / 2
+    log_prior -= logsumexp(log_prior)
 
-    design, coefficients, deviance = fit_at(grid[curve.argmin()])
+    deviances = np.array([band.fit(band.design(envelopes * each))[1] for each in undamped])
+    curve = -2 * logsumexp(log_prior - deviances / 2, axis=1).reshape([len(nodes)] * scales)
+    for axis in range(scales):
+        curve = CubicSpline(nodes, curve, axis)(grid)
+
+    peak = grid[[*np.unravel_index(curve.argmin(), curve.shape)]]
+    wiggles = envelopes * template.wiggles(band.k, along(peak))
+    coefficients, deviance = band.fit(band.design(wiggles))
     best = np.argmax(log_prior - deviance / 2)
-    model = coefficients[best] @ design[best]
-    return BaoFit(
-        beta=float(mean),
-        sd=float(np.sqrt(np.average((grid - mean) ** 2, weights=weights))),
-        beta_grid=grid,
-        delta_chi2=curve - curve.min(),
-        no_wiggle_delta_chi2=float(_fit_broad_band(measured, smooth_design)[1] - curve.min()),
-        chi2=float(deviance[best]),
-        degrees_of_freedom=len(model) - len(basis) - 1,
-        k=measured.k_mean,
-        power=measured.power,
-        error=gaussian_error(model + measured.shot_noise, measured.n_modes),
-        model=model,
-        smooth=coefficients[best] @ smooth_design,
-    )
+    model = band.model(coefficients[best], wiggles[best])
+    shared: dict[str, Any] = {
+        "beta_grid": grid,
+        "delta_chi2": curve - curve.min(),
+        "no_wiggle_delta_chi2": float(band.fit(band.smooth_design)[1] - curve.min()),
+        "chi2": float(deviance[best]),
+        "degrees_of_freedom": band.rank - len(band.smooth_design) - scales,
+        "k": measured.k_mean,
+        "power": band.power,
+        "error": band.error(model),
+        "model": model,
+        "smooth": band.model(coefficients[best], 0.0),
+    }
+    if scales == 2:
+        return AnisotropicFit(**shared)
+    beta, sd = mean_and_sd(grid, np.exp(-shared["delta_chi2"] / 2))
+    return BaoFit(beta=beta, sd=sd, **shared)
 
 
 def default_terms(bins: Bins) -> int:
@@ -117,20 +147,28 @@ def expected_damping(
     return float(np.sqrt(np.trapezoid(power * relative, k) / (3 * np.pi**2)))
 
 
-def _fit_broad_band(measured: PowerSpectrum, design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the best coefficients of designs (..., terms, bins), and their -2 ln L.
+def _band(
+    measured: PowerSpectrum, template: WiggleTemplate, terms: int, anisotropy: Anisotropy | None,
+    hexadecapole: bool,
+) -> MonopoleBand | MultipoleBand:  # fmt: skip
+    if measured.multipoles is None:
+        return MonopoleBand(measured, template, terms)
+    return MultipoleBand(measured, template, terms, 2 + hexadecapole, anisotropy)
 
-    Least squares with the variance taken from the previous model converge to the maximum.
-    """
-    total = model = measured.total
-    for _ in range(_REWEIGHTINGS):
-        weighed = design * (measured.n_modes / model**2)[..., None, :]
-        normal = weighed @ np.swapaxes(design, -1, -2)
-        coefficients = np.linalg.solve(normal, (weighed @ measured.power)[..., None])[..., 0]
-        model = np.einsum("...t,...tb->...b", coefficients, design) + measured.shot_noise
-        model = np.maximum(model, total / 100)  # A poor fit can stray below zero.
-    ratio = total / model
-    return coefficients, (ratio - 1 - np.log(ratio)) @ measured.n_modes
+
+def _node_count(grid: np.ndarray, scales: int, k_max: float) -> int:
+    if scales == 1:
+        return len(grid) // _NODE_STRIDE + 1
+    return max(ceil(_NODES_PER_WIGGLE * (grid[-1] - grid[0]) * k_max / _WIGGLE_PERIOD), 6) + 1
+
+
+def _settle_covariance(band: MultipoleBand, candidates: np.ndarray) -> None:
+    """Take the covariance from the fit without wiggles, then from the best of the candidates."""
+    for _ in range(_COVARIANCE_ROUNDS):
+        band.adopt(band.fit(band.smooth_design)[0], 0.0)
+    for _ in range(_COVARIANCE_ROUNDS):
+        coefficients, chi2 = band.fit(band.design(candidates))
+        band.adopt(coefficients[chi2.argmin()], candidates[chi2.argmin()])
 
 
 def require_bins(bins: int, terms: int) -> None:
@@ -142,9 +180,12 @@ def require_bins(bins: int, terms: int) -> None:
         )
 
 
-def _check(measured: PowerSpectrum, damping: float, damping_sd: float, terms: int) -> None:
-    if not (0 <= damping < np.inf and 0 <= damping_sd < np.inf):
-        raise InputError(f"The damping, {damping} ± {damping_sd}, must not be negative.")
+def _check(measured: PowerSpectrum, damping: np.ndarray, damping_sd: float, terms: int) -> None:
+    if damping.shape != (1 if measured.multipoles is None else 2,):
+        raise InputError("Give one damping for a real-space P(k), and (Σ∥, Σ⊥) for multipoles.")
+    if not all(0 <= value < np.inf for value in (*damping, damping_sd)):
+        centres = ", ".join(f"{value:g}" for value in damping)
+        raise InputError(f"The damping, {centres} ± {damping_sd}, must not be negative.")
     if not 1 <= terms <= _MOST_TERMS:
         raise InputError(f"The broad band must have 1 to {_MOST_TERMS} terms, not {terms}.")
     require_bins(len(measured.power), terms)

@@ -12,6 +12,7 @@ def why_unconstrained(
     beta: np.ndarray,
     bounds: tuple[float, float],
     weights: np.ndarray | None = None,
+    name: str = "β",
 ) -> str | None:
     """Return the reason not to quote an error, given draws of β or a grid with its weights."""
     if not significance >= DETECTION_THRESHOLD:
@@ -22,5 +23,7 @@ def why_unconstrained(
     low, high = bounds
     margin = _EDGE_WIDTH * (high - low)
     if np.average((beta < low + margin) | (beta > high - margin), weights=weights) > _EDGE_SHARE:
-        return f"β reaches the edges of its prior, {low:g} to {high:g}. Do not quote its error."
+        return (
+            f"{name} reaches the edges of its prior, {low:g} to {high:g}. Do not quote its error."
+        )
     return None

@@ -1,4 +1,4 @@
-"""Auto and cross power spectra in shells."""
+"""Auto and cross power spectra in shells, and their multipoles."""
 
 from dataclasses import dataclass
 
@@ -8,16 +8,22 @@ from numpy.typing import ArrayLike
 from bao_kernels.errors import InputError
 from bao_kernels.measure.bins import Bins, default_edges, sums_by_square
 from bao_kernels.measure.overdensity import Overdensity
+from bao_kernels.measure.redshift_space import MULTIPOLE_WEIGHTS, squares_along
 from bao_kernels.native.runs import products_by_square
 
 
 @dataclass(frozen=True, eq=False)
 class PowerSpectrum:
-    """P = V <Re delta_a conj(delta_b)> in (Mpc/h)^3. `power` has had `shot_noise` removed."""
+    """P = V <Re delta_a conj(delta_b)> in (Mpc/h)^3. `power` has had `shot_noise` removed.
+
+    With a line of sight, `multipoles` (3, bins) are the means of (2l + 1) L_l(mu) P over each bin's
+    modes, for l = 0, 2 and 4. They too are without shot noise, which in a cube reaches l = 4.
+    """
 
     bins: Bins
     power: np.ndarray
     shot_noise: np.ndarray
+    multipoles: np.ndarray | None = None
 
     @property
     def k_lo(self) -> np.ndarray:
@@ -42,11 +48,13 @@ class PowerSpectrum:
 
 
 def power_spectrum(
-    field: Overdensity, other: Overdensity | None = None, *, edges: ArrayLike | None = None
-) -> PowerSpectrum:
+    field: Overdensity, other: Overdensity | None = None, *, edges: ArrayLike | None = None,
+    line_of_sight: str | None = None,
+) -> PowerSpectrum:  # fmt: skip
     """Return the spectrum of a field, or its cross spectrum with one that shares no tracer.
 
     `edges` are in h/Mpc. By default the shells are [i - 1/2, i + 1/2) 2 pi / L from i = 1.
+    A `line_of_sight`, "x", "y" or "z", adds the multipoles about it.
     """
     is_auto = other is None or other is field
     field, other = _on_common_modes(field, other or field)
@@ -61,7 +69,22 @@ def power_spectrum(
     noise = np.full(len(bins), field.shot_noise if is_auto else 0, float)
     if field.noise_shape is not None:
         noise *= bins.mean_of_sums(sums_by_square(field.noise_shape, modes.limit))
-    return PowerSpectrum(bins, modes.volume * bins.mean_of_sums(sums) - noise, noise)
+    power = modes.volume * bins.mean_of_sums(sums) - noise
+    if line_of_sight is None:
+        return PowerSpectrum(bins, power, noise)
+
+    moments, weighted, along = [power], field.packed, squares_along(modes, line_of_sight)
+    shape = np.ones(modes.reach + 1) if field.noise_shape is None else field.noise_shape
+    squares = np.maximum(np.arange(modes.limit + 1.0), 1)
+    for moment in 2, 4:
+        weighted = weighted * along
+        sums = (
+            2 * modes.volume * products_by_square(weighted, other.packed, modes.runs, modes.limit)
+        )
+        if is_auto:
+            sums -= field.shot_noise * sums_by_square(shape, modes.limit, moment)
+        moments.append(bins.mean_of_sums(sums / squares ** (moment // 2)))
+    return PowerSpectrum(bins, power, noise, MULTIPOLE_WEIGHTS @ moments)
 
 
 def cross_correlation(

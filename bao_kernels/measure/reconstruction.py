@@ -1,4 +1,4 @@
-"""Standard reconstruction in real space (Eisenstein et al. 2007; Babić et al., section 6.1)."""
+"""Standard reconstruction (Eisenstein et al. 2007; Babić et al., section 6.1)."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,6 +8,7 @@ import numpy as np
 
 from bao_kernels.errors import InputError
 from bao_kernels.measure.overdensity import Overdensity, modes_below, positions_in_box, usable_mesh
+from bao_kernels.measure.redshift_space import RedshiftSpace, axis_of, squares_along
 from bao_kernels.mesh import Window
 from bao_kernels.mesh.data import (
     assign,
@@ -71,12 +72,16 @@ class Reconstruction:
     psi_k = +i k S(k) delta_k / (b k^2), and each point moves from x to x - psi(x). The paper's
     eq. 6.1 has the other sign, which belongs to the opposite Fourier convention.
 
+    In redshift space b + f mu^2 takes the place of b, and the tracers move 1 + f times as far along
+    the line of sight. So does the lattice with RecSym, but not with RecIso (Chen et al. 2019).
+
     `rms_shift` is that of one component of psi over the box, in Mpc/h.
     """
 
     def __init__(
         self, positions: np.ndarray, box: float, bias: float, recipe: Recipe,
         weights: np.ndarray | None, origin: float, threads: int,
+        redshift_space: RedshiftSpace | None = None,
     ) -> None:  # fmt: skip
         if not 0 < bias < np.inf:
             raise InputError(f"The bias must be positive, not {bias}.")
@@ -84,20 +89,22 @@ class Reconstruction:
         self._weights = unit_mean(weights, len(self._tracers))
         self.box, self.origin, self.recipe = float(box), float(origin), recipe
         self.mesh, self._workspace = recipe.mesh_for(box), Workspace("single", threads)
+        self.redshift_space = redshift_space
+        self._symmetric = redshift_space is None or redshift_space.convention == "recsym"
         self._potential, self.rms_shift = self._solve(bias)
 
     @cached_property
     def positions(self) -> np.ndarray:
         """The shifted tracers, in their input order, wrapped into [origin, origin + box)."""
-        return self._shifted(self._tracers)
+        return self._shifts(self._tracers, stretch=True, apply=True)
 
     @property
     def shifts(self) -> np.ndarray:
-        """psi at each tracer, (N, 3), in Mpc/h."""
-        return self._shifts(self._tracers)
+        """What is taken from each tracer's position, (N, 3), in Mpc/h. In real space it is psi."""
+        return self._shifts(self._tracers, stretch=True)
 
     def shift(self, points: np.ndarray) -> np.ndarray:
-        """Move other points (N, 3), such as randoms, as the tracers were moved."""
+        """Move other points (N, 3), such as randoms, as the lattice is moved."""
         return self._shifted(checked_positions(points)[0])
 
     def shifted_lattice(self) -> np.ndarray:
@@ -134,6 +141,9 @@ class Reconstruction:
             self._tracers, self._weights, modes, mesh, Window.spline(recipe.window), workspace,
             deconvolve=recipe.deconvolve,
         )  # fmt: skip
+        if space := self.redshift_space:
+            mu2 = squares_along(modes, space.line_of_sight) / modes.squared_wavenumbers()
+            delta /= 1 + space.growth_rate / bias * mu2
         spline = Window.spline("pcs")
         gaussian = np.exp(-0.5 * (modes.fundamental * recipe.smoothing * axis_numbers(modes)) ** 2)
         potential = filtered(delta, modes, gaussian / axis_window(spline, modes, mesh))
@@ -147,7 +157,7 @@ class Reconstruction:
         variance = power @ (np.exp(-squares * recipe.smoothing**2) / squares) / (3 * bias**2)
         return grid, float(np.sqrt(variance))
 
-    def _shifts(self, points: np.ndarray, *, apply: bool = False) -> np.ndarray:
+    def _shifts(self, points: np.ndarray, *, stretch: bool, apply: bool = False) -> np.ndarray:
         out: np.ndarray = np.empty(points.shape, float_type(points))
         capacity, real = min(len(points), _PIECE), self._workspace.real
         tiled = Tiled(capacity, self.box, self.mesh, self._workspace)
@@ -155,21 +165,25 @@ class Reconstruction:
         for rows, piece in pieces(points, _PIECE):
             slopes, nothing = buffer[: piece.size].reshape(3, -1), np.empty((0, len(piece)), real)
             self._potential.gather(tiled.sort(piece), nothing, nothing, slopes)
+            if stretch and (space := self.redshift_space):
+                slopes[axis_of(space.line_of_sight)] *= 1 + space.growth_rate
             tiled.restore(slopes, out[rows])
             if apply:
                 subtract_and_wrap(piece.ravel(), out[rows].ravel(), self.origin, self.box)
         return out
 
     def _shifted(self, points: np.ndarray) -> np.ndarray:
-        return self._shifts(points, apply=True)
+        return self._shifts(points, stretch=self._symmetric, apply=True)
 
 
 def reconstruct(
     positions: np.ndarray, box: float, bias: float, recipe: Recipe | None = None,
     weights: np.ndarray | None = None, *, origin: float = 0.0, threads: int = 1,
+    redshift_space: RedshiftSpace | None = None,
 ) -> Reconstruction:  # fmt: skip
     """Estimate the displacement of tracers at `positions` (N, 3), in Mpc/h, of linear `bias`.
 
     `origin` is the box's low corner. The result refers to `positions`, and never changes them.
     """
-    return Reconstruction(positions, box, bias, recipe or Recipe(), weights, origin, threads)
+    recipe = recipe or Recipe()
+    return Reconstruction(positions, box, bias, recipe, weights, origin, threads, redshift_space)

@@ -15,6 +15,8 @@ from bao_service.store.fence import numbered
 from bao_service.store.folder import JobFolder
 from bao_service.store.formats import Arrays, read_record
 
+_SCALES = "beta", "beta_parallel"
+
 
 @dataclass(frozen=True)
 class Span:
@@ -44,6 +46,11 @@ class ChainSet:
     def committed(self) -> int:
         """Return the iterations of all chains together."""
         return sum(chain.committed() for chain in self._chains())
+
+    def main_parameter(self) -> str:
+        """Return the first BAO scale, or else the first parameter, once there is a draw."""
+        names = list(self.read(0, 1, ()).group("parameters"))
+        return next(name for name in [*_SCALES, *names] if name in names) if names else _SCALES[0]
 
     def read(self, since: int, limit: int | None, names: Sequence[str]) -> Span:
         """Return some columns, or all, from an index on. Only their size sets the cost."""

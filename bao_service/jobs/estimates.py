@@ -8,6 +8,10 @@ from pathlib import Path
 from bao_kernels.errors import InputError
 from bao_service.executors.base import Executor
 
+# Listing the kept modes takes about this much for each cell of the cutoff grid.
+MIN_BYTES_PER_CELL = 100
+INTERPRETER_BYTES = 250_000_000
+
 
 @dataclass(frozen=True)
 class Estimate:

@@ -8,7 +8,7 @@ from bao_kernels.errors import InputError
 from bao_service.executors.base import Executor
 from bao_service.jobs.estimates import Estimate, require_memory
 from bao_service.jobs.job import Job, Runtime
-from bao_service.jobs.outputs import CONVENTIONS, power_table, read_power, write_power
+from bao_service.jobs.power_tables import power_conventions, power_table, read_power, write_power
 from bao_service.jobs.tracers import overdensity_of, read_tracers
 from bao_service.readers import Catalogue, GridData
 from bao_service.specs.power_spectrum import PlacedTracers, Power, PowerSpectrumSpec
@@ -47,7 +47,7 @@ def prepare(spec: PowerSpectrumSpec, runtime: Runtime) -> Arrays:
         for data, tracers in sources
     ]  # fmt: skip
     edges = power.edges or _edges(power, spec.data.box, np.pi * min(sizes) / spec.data.box)
-    table = power_table(power_spectrum(*fields, edges=edges))
+    table = power_table(power_spectrum(*fields, edges=edges, line_of_sight=spec.line_of_sight))
     if empty := len(edges) - 1 - len(table):
         runtime.observer.note(f"{empty} bins hold no mode, and are left out.")
     return {"table": table, "mesh": np.array(min(sizes))}
@@ -60,18 +60,22 @@ def estimate(spec: PowerSpectrumSpec, prepared: Arrays, executor: Executor) -> E
 
 def run(job: Job) -> dict[str, Any]:
     """Write power.txt."""
-    table = job.prepared["table"]
-    write_power(job, TABLE, table)
+    assert isinstance(job.spec, PowerSpectrumSpec)
+    table, axis = job.prepared["table"], job.spec.line_of_sight
+    write_power(job, TABLE, table, axis)
     facts = {"mesh": job.prepared["mesh"], "bins": len(table), "k_max": table[-1, 1]}
-    return {"power": facts, "files": [TABLE], "conventions": CONVENTIONS}
+    if axis:
+        facts["line_of_sight"] = axis
+    return {"power": facts, "files": [TABLE], "conventions": power_conventions(axis)}
 
 
 def summary(result: dict[str, Any]) -> list[str]:
     """Say what the table holds."""
     facts = result["power"]
     what = "cross" if result["provenance"]["spec"]["cross"] else "auto"
+    poles = f"'s multipoles 0, 2 and 4 about {axis}" if (axis := facts.get("line_of_sight")) else ""
     return [
-        f"{TABLE} has the {what} spectrum in {facts['bins']} bins up to "
+        f"{TABLE} has the {what} spectrum{poles} in {facts['bins']} bins up to "
         f"k = {facts['k_max']:.4g} h/Mpc, from a {facts['mesh']}³ mesh."
     ]
 

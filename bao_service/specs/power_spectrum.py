@@ -57,14 +57,21 @@ class PowerSpectrumSpec(JobSpec):
     kind: Literal["power_spectrum"] = "power_spectrum"
     """What the job computes."""
     data: PlacedTracers
-    """The tracers."""
+    """The tracers. A line of sight adds the quadrupole and the hexadecapole."""
     cross: PlacedTracers | None = None
     """A second field in the same box, which shares no tracer with the first."""
     power: Power = Power()
     """How the spectrum is measured."""
 
+    @property
+    def line_of_sight(self) -> str | None:
+        """The axis of the multipoles, if either field is in redshift space."""
+        return self.data.line_of_sight or (self.cross.line_of_sight if self.cross else None)
+
     @model_validator(mode="after")
     def _one_box(self) -> Self:
         if self.cross and self.cross.box != self.data.box:
             raise ValueError("cross.box must equal data.box")
+        if self.cross and self.cross.line_of_sight not in (None, self.line_of_sight):
+            raise ValueError("cross.line_of_sight must equal data.line_of_sight, or be left out")
         return self

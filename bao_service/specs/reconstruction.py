@@ -5,11 +5,27 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from bao_service.specs.base import JobSpec, Section
+from bao_service.specs.cosmology import Cosmology
 from bao_service.specs.data import Tracers
 from bao_service.specs.power_spectrum import MAX_MESH
 
 
-class ReconstructionSettings(Section):
+class RedshiftSpaceKeys(Section):
+    """What [reconstruction] takes in redshift space."""
+
+    convention: Literal["recsym", "reciso"] = "recsym"
+    """Redshift space: RecSym keeps the Kaiser effect, and RecIso removes it on large scales."""
+    f: float | None = Field(default=None, ge=0, le=2)
+    """Redshift space: the growth rate to assume. By default that of [cosmology]."""
+
+    def require_redshift_space(self, line_of_sight: str | None) -> None:
+        """Refuse these keys in real space."""
+        for key in RedshiftSpaceKeys.model_fields:
+            if not line_of_sight and getattr(self, key) != getattr(RedshiftSpaceKeys(), key):
+                raise ValueError(f"reconstruction.{key} has no effect without a line_of_sight")
+
+
+class ReconstructionSettings(RedshiftSpaceKeys):
     """How to reconstruct. A key that is given replaces the preset's value."""
 
     bias: float = Field(gt=0, le=100)
@@ -35,7 +51,7 @@ class ReconstructionSettings(Section):
 
 
 class ReconstructionSpec(JobSpec):
-    """Shift a real-space catalogue back along its displacement, and measure P(k) on both sides."""
+    """Shift a catalogue back along its displacement, and measure P(k) on both sides."""
 
     kind: Literal["reconstruction"] = "reconstruction"
     """What the job computes."""
@@ -43,6 +59,8 @@ class ReconstructionSpec(JobSpec):
     """The catalogue."""
     reconstruction: ReconstructionSettings
     """The bias and the recipe."""
+    cosmology: Cosmology | None = None
+    """Redshift space: gives f at data.redshift, in place of reconstruction.f."""
 
     @model_validator(mode="after")
     def _has_tracers_to_move(self) -> Self:
@@ -50,5 +68,20 @@ class ReconstructionSpec(JobSpec):
             raise ValueError(
                 "reconstruction moves tracers, so it needs data.catalog; "
                 "a mock writes one with catalog = true"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _one_growth_rate(self) -> Self:
+        self.reconstruction.require_redshift_space(self.data.line_of_sight)
+        if not self.data.line_of_sight or self.reconstruction.f is not None:
+            if self.cosmology:
+                raise ValueError(
+                    "[cosmology] only gives f, so it has no effect without data.line_of_sight, "
+                    "or beside reconstruction.f"
+                )
+        elif not self.cosmology or self.data.redshift is None:
+            raise ValueError(
+                "in redshift space give reconstruction.f, or else [cosmology] and data.redshift"
             )
         return self

@@ -45,5 +45,5 @@ def test_simulated_tracers_are_refused_only_with_their_velocities(test_data, nam
     with pytest.raises(InputError, match="z axis"):
         require_catalogue_line_of_sight(positions, box, None)
     require_catalogue_line_of_sight(positions, box, "z")
-    with pytest.raises(InputError, match="x axis.*about z"):
+    with pytest.raises(InputError, match=r"x axis.*about z"):
         require_catalogue_line_of_sight(positions, box, "x")

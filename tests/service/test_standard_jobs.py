@@ -11,7 +11,7 @@ from bao_kernels.measure import Overdensity, Recipe, cross_correlation, reconstr
 from bao_kernels.mocks import MOCK_B
 from bao_service.jobs.kinds import parse_job
 from bao_service.jobs.lifecycle import run_job
-from bao_service.jobs.outputs import read_power
+from bao_service.jobs.power_tables import read_power
 from bao_service.report import hooks
 from bao_service.store.folder import JobFolder
 

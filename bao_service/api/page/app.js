@@ -50,7 +50,8 @@ function fill(target, content, build) {
 }
 
 const write = (id, text) => fill($(id), text ?? "", (text) => (text ? [text] : []));
-const symbol = (name) => (name === "beta" ? "β" : name);
+const SYMBOLS = new Map([["beta", "β"], ["beta_parallel", "β∥"], ["beta_perp", "β⊥"]]);
+const symbol = (name) => SYMBOLS.get(name) ?? name;
 const fixed = (value, digits) => value?.toFixed(digits) ?? "–";
 const figure = (value, digits) => value?.toPrecision(digits) ?? "–";
 const outcome = (job) => job.verdict ?? job.state;
@@ -174,7 +175,7 @@ async function fetchDraws(shown, active) {
     if (!first || first.next === first.since) return;
     const names = [...Object.keys(first.parameters), ...Object.keys(first.stats)];
     if (!names.includes(shown.parameter)) {
-      shown.parameter = names.find((name) => name.startsWith("beta")) ?? names[0];
+      shown.parameter = [...SYMBOLS.keys()].find((name) => names.includes(name)) ?? names[0];
     }
     const start = { first: first.since, next: first.since, chains: [], due: 0 };
     shown.series = { part, names, name: shown.parameter, ...start };

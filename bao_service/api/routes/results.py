@@ -71,12 +71,14 @@ def get_draws(
 @router.get("/autocorrelation")
 def get_autocorrelation(
     entry: OneJob,
-    parameter: str = "beta",
+    parameter: Annotated[str | None, Query(description="By default the first BAO scale.")] = None,
     max_lag: Annotated[int, Query(ge=0, le=100_000)] = 200,
     part: Part = None,
 ) -> Autocorrelation:
     """Return the autocorrelation function of a parameter or a statistic of the sampler."""
-    span = _chains(entry, part).read(0, None, [parameter])
+    chains = _chains(entry, part)
+    parameter = parameter or chains.main_parameter()
+    span = chains.read(0, None, [parameter])
     if not span.trace:
         raise HTTPException(409, "There are no draws after warm-up yet.")
     (draws,) = span.trace.values()

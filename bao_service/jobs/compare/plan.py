@@ -9,7 +9,11 @@ from bao_kernels.errors import InputError
 from bao_service.executors.base import Executor
 from bao_service.jobs import field_level, mock, reconstruction
 from bao_service.jobs.compare.parts import data_of, field_level_spec, mock_spec
-from bao_service.jobs.estimates import Estimate, require_memory
+from bao_service.jobs.estimates import (
+    MIN_BYTES_PER_CELL,
+    Estimate,
+    require_memory,
+)
 from bao_service.jobs.job import Runtime
 from bao_service.specs.compare import CompareSpec
 from bao_service.specs.reconstruction import ReconstructionSettings, ReconstructionSpec
@@ -20,7 +24,6 @@ if TYPE_CHECKING:
     from bao_kernels.cosmology import LinearSpectrum
 
 _NOT_YET = JobFolder(Path())  # Checks and estimates read none of a mock's files.
-_MIN_BYTES_PER_CELL = 100
 
 
 def reconstruction_settings(spec: CompareSpec, bias: float = 1.0) -> ReconstructionSettings:
@@ -121,7 +124,7 @@ def _prepare_field_level(spec: CompareSpec, spectrum: "LinearSpectrum", runtime:
     from bao_service.jobs.field_level.chains import chain_maker, forward_model
 
     chains = field_level_spec(spec, _NOT_YET)
-    least = _MIN_BYTES_PER_CELL * chains.cutoff_grid**3
+    least = MIN_BYTES_PER_CELL * chains.cutoff_grid**3
     require_memory(least, runtime.executor, "Lower model.cutoff.")
     model = forward_model(chains, threads=1)
     stand_in = {"k": spectrum.k, "power": spectrum.power, "data_modes": np.ones(len(model.modes))}

@@ -11,7 +11,12 @@ from bao_service.executors.base import Executor
 from bao_service.executors.local import LocalExecutor
 from bao_service.jobs import compare, field_level, mock
 from bao_service.jobs.coverage.parts import compare_spec, field_level_spec, mock_settings
-from bao_service.jobs.estimates import Estimate, require_memory
+from bao_service.jobs.estimates import (
+    INTERPRETER_BYTES,
+    MIN_BYTES_PER_CELL,
+    Estimate,
+    require_memory,
+)
 from bao_service.jobs.job import Runtime
 from bao_service.jobs.pool import Layout
 from bao_service.specs.base import nearest
@@ -22,8 +27,6 @@ from bao_service.store.formats import Arrays
 if TYPE_CHECKING:
     from bao_kernels.cosmology import LinearSpectrum
 
-_MIN_BYTES_PER_CELL = 100
-_INTERPRETER_BYTES = 250_000_000
 _RECORD_BYTES = 20_000
 _MOST_WORKERS = 256  # As many as a job may have chains. A cluster sets no other limit.
 
@@ -54,7 +57,7 @@ def prepare(spec: CoverageSpec, runtime: Runtime) -> Arrays:
     facts = {
         "seconds": sum(part.seconds for part in parts),
         "memory_bytes": sum(part.memory_bytes for part in parts)
-        + _INTERPRETER_BYTES * (not spec.sampled),
+        + INTERPRETER_BYTES * (not spec.sampled),
         "disk_bytes": sum(part.disk_bytes for part in parts),
         "warmup": warmup,
     }
@@ -94,7 +97,7 @@ def _try_field_level(spec: CoverageSpec, spectrum: "LinearSpectrum", runtime: Ru
     from bao_service.jobs.coverage.ensemble import Ensemble
     from bao_service.jobs.field_level.chains import chain_maker, posterior_of
 
-    least = _MIN_BYTES_PER_CELL * field_level_spec(spec).cutoff_grid ** 3
+    least = MIN_BYTES_PER_CELL * field_level_spec(spec).cutoff_grid ** 3
     require_memory(least, runtime.executor, "Lower model.cutoff.")
     with tempfile.TemporaryDirectory() as scratch:
         ensemble = Ensemble(spec, spectrum, runtime.executor.cores, Path(scratch))

@@ -113,9 +113,12 @@ class Job:
         return Draws(pages[0]["since"], pages[-1]["next"], joined("parameters"), joined("stats"))
 
     def autocorrelation(
-        self, parameter: str = "beta", *, max_lag: int = 200, part: str | None = None
+        self, parameter: str | None = None, *, max_lag: int = 200, part: str | None = None
     ) -> np.ndarray:
-        """Return the autocorrelation function of a parameter over all chains, from lag 0."""
+        """Return the autocorrelation function of a parameter over all chains, from lag 0.
+
+        By default it is `beta`, or in redshift space `beta_parallel`.
+        """
         params = {"parameter": parameter, "max_lag": max_lag, "part": part}
         return np.array(self._call("GET", "/autocorrelation", params=params)["rho"])
 
