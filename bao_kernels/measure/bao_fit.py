@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from bao_kernels.cosmology import named_scales
 from bao_kernels.errors import InputError
 from bao_kernels.measure.detection import why_unconstrained
 
@@ -138,17 +139,6 @@ class AnisotropicFit(WiggleFit):
         grid, step = np.linspace(held.min(), held.max(), _MARGINAL_POINTS, retstep=True)
         edges = grid[0] - step / 2, grid[-1] + step / 2
         return grid, np.histogram(values, _MARGINAL_POINTS, edges, weights=weights)[0]
-
-
-def named_scales(parallel, perp):
-    return {
-        "beta_parallel": parallel,
-        "beta_perp": perp,
-        "alpha_parallel": 1 / parallel,
-        "alpha_perp": 1 / perp,
-        "alpha_iso": (parallel * perp**2) ** (-1 / 3),
-        "alpha_AP": perp / parallel,
-    }
 
 
 def mean_and_sd(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:

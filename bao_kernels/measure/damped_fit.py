@@ -14,7 +14,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.special import logsumexp, spherical_jn
 
-from bao_kernels.cosmology import LinearSpectrum, WiggleTemplate
+from bao_kernels.cosmology import LinearSpectrum, WiggleTemplate, scale_along
 from bao_kernels.errors import InputError
 from bao_kernels.measure.bao_fit import AnisotropicFit, BaoFit, beta_grid, mean_and_sd
 from bao_kernels.measure.bins import Bins
@@ -31,10 +31,6 @@ _COVARIANCE_ROUNDS = 3
 _SPARE_BINS = 3
 _WIGGLE_PERIOD = 0.06  # h/Mpc
 _MOST_TERMS = 8
-
-
-def scale_along(mu2, a, b):
-    return np.sqrt(a**2 * mu2 + b**2 * (1 - mu2))
 
 
 def fit_damped_wiggles(

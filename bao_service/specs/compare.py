@@ -1,6 +1,6 @@
 """The job that measures β before reconstruction, after it, and at field level."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -10,9 +10,13 @@ from bao_service.specs.data import Data
 from bao_service.specs.field_level import Model, Priors, Sampler
 from bao_service.specs.mock import MockSettings
 from bao_service.specs.power_spectrum import MAX_MESH
+from bao_service.specs.reconstruction import RedshiftSpaceKeys
+
+Damping = Annotated[float, Field(ge=0, le=30)]
+Dampings = Annotated[list[Damping], Field(min_length=2, max_length=2)]
 
 
-class CompareReconstruction(Section):
+class CompareReconstruction(RedshiftSpaceKeys):
     """How to reconstruct. A key that is given replaces the preset's value."""
 
     bias: float | None = Field(default=None, gt=0, le=100)
@@ -36,12 +40,14 @@ class Fit(Section):
     """The width of the bins in h/Mpc, rounded so that they end at the cutoff."""
     terms: int | None = Field(default=None, ge=1, le=8)
     """Damped: the terms of the broad band's polynomial. By default one a wiggle, at least 3."""
-    damping_before: float | None = Field(default=None, ge=0, le=30)
-    """Damped: the centre of the prior on Σ in Mpc/h. By default from linear theory."""
-    damping_after: float | None = Field(default=None, ge=0, le=30)
+    damping_before: Damping | Dampings | None = None
+    """Damped: the centre of the prior on Σ in Mpc/h, or [Σ∥, Σ⊥]. By default linear theory's."""
+    damping_after: Damping | Dampings | None = None
     """Damped: the same after reconstruction."""
     damping_sd: float = Field(default=2.0, ge=0, le=5)
     """Damped: the width of those priors, in Mpc/h. 0 fixes Σ."""
+    hexadecapole: bool = True
+    """Redshift space: fit P₄ as well as P₀ and P₂."""
     pairs: int = Field(default=64, ge=2, le=10_000)
     """Mocks: the pairs that set the templates' level, at the true β."""
     shape_pairs: int = Field(default=4, ge=2, le=1000)
@@ -56,6 +62,18 @@ class Fit(Section):
             self.refuse_unused(unused, "needs template = 'damped'")
         return self
 
+    def require_space(self, line_of_sight: str | None) -> None:
+        """Refuse what belongs to the other of real and redshift space."""
+        if line_of_sight and self.template == "mocks":
+            raise ValueError("fit.template = 'mocks' has one BAO scale, so it needs real space")
+        if not (line_of_sight or self.hexadecapole):
+            raise ValueError("fit.hexadecapole has no effect without a line_of_sight")
+        for key in "damping_before", "damping_after":
+            given = getattr(self, key)
+            if given is not None and isinstance(given, list) != bool(line_of_sight):
+                wanted = "[Σ∥, Σ⊥] in redshift space" if line_of_sight else "one Σ in real space"
+                raise ValueError(f"fit.{key} must be {wanted}")
+
 
 class CompareSpec(JobSpec):
     """Measure β from P(k) before and after reconstruction, and at field level, with one k_max."""
@@ -65,7 +83,7 @@ class CompareSpec(JobSpec):
     field_level: Literal["catalog", "grid", "none"] = "catalog"
     """What field level reads: the catalogue, a mock's grid as in the paper, or nothing."""
     data: Data | None = None
-    """A real-space catalogue."""
+    """A catalogue. With a line of sight, all three methods measure β∥ and β⊥."""
     mock: MockSettings | None = None
     """A mock to draw with its Poisson catalogue, in place of [data]."""
     cosmology: Cosmology
@@ -102,6 +120,8 @@ class CompareSpec(JobSpec):
             raise ValueError("the catalogue's density is 1 / mock.noise_power, which must not be 0")
         if self.mock and self.mock.wiggle_amplitude != self.model.wiggle_amplitude:
             raise ValueError("model.wiggle_amplitude must equal mock.wiggle_amplitude")
+        self.reconstruction.require_redshift_space(self.source.line_of_sight)
+        self.fit.require_space(self.source.line_of_sight)
         if self.field_level == "none":
             self.refuse_unused(("sampler",), "has no effect with field_level = 'none'")
         return self

@@ -12,7 +12,8 @@ from bao_service.specs.mock import MockSettings
 
 Method = Literal["pre_reconstruction", "post_reconstruction", "field_level"]
 
-_CALIBRATED = ("beta", "noise_power", "b_delta")
+_CALIBRATED = ("noise_power", "b_delta")
+_FROM_PRIORS_KEYS = {"box", "redshift", "line_of_sight", "from_priors"}
 
 
 class CoverageMock(MockSettings):
@@ -21,19 +22,21 @@ class CoverageMock(MockSettings):
     catalog: bool = False
     """Analyse Poisson catalogues of density 1 / P_ε, in place of grids with Gaussian noise."""
     beta_range: Pair | None = None
-    """Draw each mock's β evenly from this range, in place of `beta`."""
+    """Draw each mock's β, or each of β∥ and β⊥, evenly from this range, in place of `beta`."""
     from_priors: bool = False
-    """Draw the truth from [priors] and the data from [model]. Give only the box and redshift."""
+    """Draw the truth from [priors] and the data from [model]. Give only the box, the redshift
+    and any line of sight."""
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
         if self.from_priors:
-            unused = type(self).model_fields.keys() - {"box", "redshift", "from_priors"}
+            unused = type(self).model_fields.keys() - _FROM_PRIORS_KEYS
             reason = "has no effect with from_priors, which draws from [priors] and [model]"
             self.refuse_unused(tuple(sorted(unused)), reason)
             return self
         if self.beta_range:
-            self.refuse_unused(("beta",), "has no effect beside 'beta_range'")
+            scales = "beta", "beta_parallel", "beta_perp"
+            self.refuse_unused(scales, "has no effect beside 'beta_range'")
             if self.beta_range[0] >= self.beta_range[1]:
                 raise ValueError("'beta_range' must be [low, high] with low < high")
         return self.require_truth()
@@ -49,7 +52,8 @@ class CoverageSampler(Sampler):
     max_draws: int = Field(default=2000, ge=4, le=10**6)
     """Otherwise stop at this many draws per chain, and count the mock as unconverged."""
     converge: list[str] | None = Field(default=None, min_length=1)
-    """By default `beta`, and with `from_priors` also `noise_power` and `b_delta`."""
+    """Besides the BAO scales. By default `f` if it is tested, and with `from_priors` also
+    `noise_power` and `b_delta`."""
 
     @model_validator(mode="after")
     def _keeps_no_fields(self) -> Self:
@@ -93,15 +97,25 @@ class CoverageSpec(JobSpec):
         return not self.methods or "field_level" in self.methods
 
     @property
-    def must_converge(self) -> tuple[str, ...]:
-        """The parameters that decide when a mock's chains stop."""
-        default = _CALIBRATED if self.mock.from_priors else ("beta",)
-        return tuple(dict.fromkeys(["beta", *(self.sampler.converge or default)]))
+    def scales(self) -> tuple[str, ...]:
+        """The BAO scales whose errors are tested for every method. Those named β are sampled."""
+        if self.mock.line_of_sight:
+            return "beta_parallel", "beta_perp", "alpha_iso", "alpha_AP"
+        return ("beta",)
 
     @property
-    def tested(self) -> tuple[str, ...]:
-        """The parameters of field level whose errors are tested."""
-        return self.must_converge if self.mock.from_priors else ("beta",)
+    def must_converge(self) -> tuple[str, ...]:
+        """The parameters that decide when a mock's chains stop."""
+        default: tuple[str, ...] = _CALIBRATED if self.mock.from_priors else ()
+        f_is_free = self.mock.line_of_sight and not isinstance(self.priors.f, float)
+        if f_is_free and not (self.mock.catalog or self.priors.rescale):
+            default += ("f",)
+        return tuple(dict.fromkeys([*self.scales[:2], *(self.sampler.converge or default)]))
+
+    def tested(self, growth_measured: bool) -> tuple[str, ...]:
+        """Return the parameters of field level whose errors are tested."""
+        drawn = self.must_converge if self.mock.from_priors else ()
+        return tuple(dict.fromkeys([*self.scales, *drawn, *["f"] * growth_measured]))
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -110,6 +124,8 @@ class CoverageSpec(JobSpec):
             raise ValueError("the fits to P(k) reconstruct tracers, so they need mock.catalog")
         if self.fit.template == "mocks":
             raise ValueError("a coverage job fits with fit.template = 'damped' only")
+        self.reconstruction.require_redshift_space(mock.line_of_sight)
+        self.fit.require_space(mock.line_of_sight)
         if not self.fitted:
             self.refuse_unused(("reconstruction", "fit"), "has no effect without a fit to P(k)")
         if not self.sampled:

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 from bao_service.jobs.compare.parts import field_level_folder, mock_folder, run_field_level
 from bao_service.jobs.compare.plan import estimate, prepare
-from bao_service.jobs.compare.result import compare_result, summary
+from bao_service.jobs.compare.result import compare_result
+from bao_service.jobs.compare.text import summary
 from bao_service.jobs.job import Job
 from bao_service.specs.compare import CompareSpec
 from bao_service.store.folder import JobFolder

@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from importlib.metadata import version
@@ -11,11 +12,12 @@ import numpy as np
 
 from bao_kernels.cosmology import LinearSpectrum
 from bao_kernels.measure import (
+    AnisotropicFit,
     BaoFit,
     Overdensity,
     PowerSpectrum,
+    RedshiftSpace,
     StandardAnalysis,
-    expected_damping,
     fit_damped_wiggles,
     fit_edges,
     fit_mock_templates,
@@ -24,12 +26,12 @@ from bao_kernels.measure import (
 from bao_kernels.measure.damped_fit import default_terms
 from bao_kernels.measure.standard import BIAS_K_MAX
 from bao_service.jobs.compare.parts import data_of, run_mock
-from bao_service.jobs.compare.plan import known_bias, reconstruction_settings
+from bao_service.jobs.compare.plan import known_bias, reconstruction_settings, reconstruction_spec
 from bao_service.jobs.compare.templates import cached_templates
 from bao_service.jobs.field_level.result import CONVENTIONS
 from bao_service.jobs.job import Job
-from bao_service.jobs.outputs import power_table, write_power
-from bao_service.jobs.reconstruction import TABLES, recipe_of
+from bao_service.jobs.power_tables import power_table, write_power
+from bao_service.jobs.reconstruction import TABLES, recipe_of, redshift_space_of
 from bao_service.jobs.spectrum import template_of
 from bao_service.jobs.tracers import catalogue_of
 from bao_service.readers import Catalogue
@@ -41,12 +43,13 @@ STAGES = ("pre_reconstruction", "post_reconstruction")
 CURVES = "delta_chi2.txt"
 FILES = (*TABLES.values(), CURVES)
 _STORE = "fits.npz"
+_TABLE_STRIDES = {1: 1, 2: 2}  # By the number of scales. All of a plane would take 6 MB.
 
 
 class Fits(NamedTuple):
     """The fit of each stage, and the settings that the job chose for itself."""
 
-    stages: dict[str, BaoFit]
+    stages: Mapping[str, BaoFit | AnisotropicFit]
     chosen: dict[str, Any]
 
 
@@ -68,6 +71,9 @@ def run_fits(job: Job, spec: CompareSpec) -> Fits:
     measured = analysis.spectra(catalogue.positions, catalogue.weights, threads)
     del catalogue  # The templates need its memory.
     chosen = {"bias": analysis.bias, **asdict(analysis.recipe)}
+    if analysis.redshift_space:
+        chosen |= asdict(analysis.redshift_space)
+    fitted: Mapping[str, BaoFit | AnisotropicFit]
     if spec.fit.template == "mocks":
         templates = cached_templates(job, spec, spectrum, analysis)
         fitted = dict(zip(STAGES, map(fit_mock_templates, measured, templates), strict=True))
@@ -75,7 +81,7 @@ def run_fits(job: Job, spec: CompareSpec) -> Fits:
         fitted, damped = damped_fits(spec, spectrum, analysis, measured)
         chosen |= damped
     for name, power in zip(TABLES.values(), measured, strict=True):
-        write_power(job, name, power_table(power))
+        write_power(job, name, power_table(power), spec.source.line_of_sight)
     _write(job, Fits(fitted, chosen))
     return read_fits(job.folder)
 
@@ -83,23 +89,24 @@ def run_fits(job: Job, spec: CompareSpec) -> Fits:
 def read_fits(folder: JobFolder) -> Fits:
     """Return the stored fits. Raises DamagedError if there are none yet."""
 
-    def fit_of(stage: str) -> BaoFit:
+    def fit_of(stage: str) -> BaoFit | AnisotropicFit:
         arrays = read_arrays(folder.path / _STORE, f"{stage}/")
         fields: dict[str, Any] = {name: x if x.ndim else x.item() for name, x in arrays.items()}
-        return BaoFit(**fields)
+        return BaoFit(**fields) if "beta" in fields else AnisotropicFit(**fields)
 
     chosen = read_arrays(folder.path / _STORE, "chosen/")
-    return Fits({s: fit_of(s) for s in STAGES}, {name: x.item() for name, x in chosen.items()})
+    return Fits({s: fit_of(s) for s in STAGES}, {name: x.tolist() for name, x in chosen.items()})
 
 
 def analysis_of(
     spec: CompareSpec, catalogue: Catalogue, spectrum: LinearSpectrum, threads: int
 ) -> StandardAnalysis:
     """Return the bias, the recipe and the bins with which to measure a catalogue."""
-    bias = known_bias(spec) or _measured_bias(catalogue, spectrum, threads)
+    space = redshift_space_of(reconstruction_spec(spec))
+    bias = known_bias(spec) or _measured_bias(catalogue, spectrum, space, threads)
     recipe = recipe_of(reconstruction_settings(spec, bias), catalogue.box)
     edges = fit_edges(spec.model.cutoff, spec.fit.k_min, spec.fit.bin_width)
-    return StandardAnalysis(catalogue.box, bias, recipe, edges)
+    return StandardAnalysis(catalogue.box, bias, recipe, edges, space)
 
 
 def damped_fits(
@@ -109,48 +116,50 @@ def damped_fits(
     measured: tuple[PowerSpectrum, PowerSpectrum],
 ) -> Fits:
     """Fit damped wiggles to P(k) before and after reconstruction."""
-    noise_power = float(measured[1].shot_noise[0]) / analysis.bias**2
-    expected = {
-        "damping_before": expected_damping(spectrum),
-        "damping_after": expected_damping(spectrum, analysis.recipe.smoothing, noise_power),
-    }
-    chosen = expected | spec.fit.model_dump(include=set(expected), exclude_none=True)
-    chosen["terms"] = spec.fit.terms or default_terms(measured[0].bins)
-    fitted = {
-        stage: _fit_damped(spec, spectrum, power, chosen[key])
-        for stage, power, key in zip(STAGES, measured, expected, strict=True)
-    }
-    return Fits(fitted, chosen)
+    settings, shot_noise = spec.fit, float(measured[1].shot_noise[0])
+    template = template_of(spectrum, spec.model.wiggles, spec.model.wiggle_amplitude)
+    fitted, chosen = {}, {}
+    for stage, power, key in zip(
+        STAGES, measured, ("damping_before", "damping_after"), strict=True
+    ):
+        after, given = stage == STAGES[1], getattr(settings, key)
+        chosen[key] = (
+            analysis.damping(spectrum, shot_noise, after=after) if given is None else given
+        )
+        fitted[stage] = fit_damped_wiggles(
+            power,
+            template,
+            damping=chosen[key],
+            damping_sd=settings.damping_sd,
+            terms=settings.terms,
+            bounds=(spec.priors.beta[0], spec.priors.beta[1]),
+            anisotropy=analysis.anisotropy(after=after),
+            hexadecapole=settings.hexadecapole,
+        )
+    return Fits(fitted, chosen | {"terms": settings.terms or default_terms(measured[0].bins)})
 
 
-def _measured_bias(catalogue: Catalogue, spectrum: LinearSpectrum, threads: int) -> float:
+def _measured_bias(
+    catalogue: Catalogue, spectrum: LinearSpectrum, space: RedshiftSpace | None, threads: int
+) -> float:
     mesh = int(2 * BIAS_K_MAX * catalogue.box / np.pi) + 1  # Nyquist is at twice the last mode.
     field = Overdensity.from_catalogue(
         catalogue.positions, catalogue.box, mesh, catalogue.weights, threads=threads
     )
-    return large_scale_bias(field, spectrum)
-
-
-def _fit_damped(
-    spec: CompareSpec, spectrum: LinearSpectrum, measured: PowerSpectrum, damping: float
-) -> BaoFit:
-    return fit_damped_wiggles(
-        measured,
-        template_of(spectrum, spec.model.wiggles, spec.model.wiggle_amplitude),
-        damping=damping,
-        damping_sd=spec.fit.damping_sd,
-        terms=spec.fit.terms,
-        bounds=(spec.priors.beta[0], spec.priors.beta[1]),
-    )
+    return large_scale_bias(field, spectrum, space.growth_rate if space else 0.0)
 
 
 def _write(job: Job, fits: Fits) -> None:
     before, after = fits.stages.values()
     record = {"baofield": version("baofield"), **job.folder.identity(), **CONVENTIONS}
-    header = f"beta {' '.join(STAGES)}\n{json.dumps(record)}"
+    scales = {"beta": before.beta_grid}
+    if isinstance(before, AnisotropicFit):
+        scales = {name: before.scales[name] for name in ("beta_parallel", "beta_perp")}
+    header = f"{' '.join([*scales, *STAGES])}\n{json.dumps(record)}"
     text = io.BytesIO()
-    curves = np.column_stack([before.beta_grid, before.delta_chi2, after.delta_chi2])
-    np.savetxt(text, curves, "%.6f", header=header)
+    kept = (slice(None, None, _TABLE_STRIDES[len(scales)]),) * len(scales)
+    columns = [x[kept].ravel() for x in (*scales.values(), before.delta_chi2, after.delta_chi2)]
+    np.savetxt(text, np.column_stack(columns), "%.6f", header=header)
     job.fence.write(job.folder.path / CURVES, text.getvalue())
     groups = {stage: asdict(fit) for stage, fit in fits.stages.items()} | {"chosen": fits.chosen}
     arrays = {

@@ -43,10 +43,11 @@ def data_of(spec: CompareSpec, folder: JobFolder, as_grid: bool = False) -> Data
     """Return the job's [data], or a table that names its mock's catalogue or grid."""
     if spec.data:
         return spec.data
-    path, box, redshift = mock_folder(folder).path, spec.source.box, spec.source.redshift
+    path = mock_folder(folder).path
+    place = spec.source.model_dump(include={"box", "redshift", "line_of_sight"})
     if as_grid:
-        return Data(grid=path / mock.GRIDS["grid"], quantity="delta", box=box, redshift=redshift)
-    return Data(catalog=path / mock.CATALOGUE, box=box, redshift=redshift)
+        return Data(grid=path / mock.GRIDS["grid"], quantity="delta", **place)
+    return Data(catalog=path / mock.CATALOGUE, **place)
 
 
 def run_mock(job: Job, spec: CompareSpec) -> None:

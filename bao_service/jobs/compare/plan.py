@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bao_kernels.errors import InputError
 from bao_service.executors.base import Executor
@@ -16,6 +17,7 @@ from bao_service.jobs.estimates import (
 )
 from bao_service.jobs.job import Runtime
 from bao_service.specs.compare import CompareSpec
+from bao_service.specs.field_level import Priors
 from bao_service.specs.reconstruction import ReconstructionSettings, ReconstructionSpec
 from bao_service.store.folder import JobFolder
 from bao_service.store.formats import Arrays
@@ -42,6 +44,14 @@ def known_bias(spec: CompareSpec) -> float | None:
     return bias
 
 
+def require_within_prior(true_betas: ArrayLike, priors: Priors) -> None:
+    """Refuse a mock whose BAO scale no method could find."""
+    low, high = priors.beta
+    for beta in np.ravel(true_betas):
+        if not low <= beta <= high:
+            raise InputError(f"The mock's β = {beta:g} is outside priors.beta, {low} to {high}.")
+
+
 def prepare(spec: CompareSpec, runtime: Runtime) -> Arrays:
     """Put every part through its checks, and keep the spectrum and the sizes of the parts."""
     from bao_kernels.cosmology import LinearSpectrum
@@ -53,7 +63,7 @@ def prepare(spec: CompareSpec, runtime: Runtime) -> Arrays:
         parts = _prepare_mock(spec, runtime)
         spectrum = LinearSpectrum(parts["mock"].pop("k"), parts["mock"].pop("power"))
     else:
-        parts = {"reconstruction": reconstruction.prepare(_reconstruction_spec(spec), runtime)}
+        parts = {"reconstruction": reconstruction.prepare(reconstruction_spec(spec), runtime)}
         spectrum = fiducial_spectrum(spec.cosmology, spec.source.redshift, runtime.observer)
     template_of(spectrum, spec.model.wiggles, spec.model.wiggle_amplitude)  # It can refuse.
     bins = Bins(spec.source.box, fit_edges(spec.model.cutoff, spec.fit.k_min, spec.fit.bin_width))
@@ -70,7 +80,7 @@ def estimate(spec: CompareSpec, prepared: Arrays, executor: Executor) -> Estimat
     def sizes(part: str) -> Arrays:
         return {key.partition("/")[2]: x for key, x in prepared.items() if key.startswith(part)}
 
-    parts = [reconstruction.estimate(_reconstruction_spec(spec), sizes("reconstruction"), executor)]
+    parts = [reconstruction.estimate(reconstruction_spec(spec), sizes("reconstruction"), executor)]
     layout = parts[0].layout
     if spec.mock:
         parts.append(mock.estimate(mock_spec(spec), sizes("mock"), executor))
@@ -92,9 +102,11 @@ def estimate(spec: CompareSpec, prepared: Arrays, executor: Executor) -> Estimat
     )
 
 
-def _reconstruction_spec(spec: CompareSpec) -> ReconstructionSpec:
-    settings = reconstruction_settings(spec)
-    return ReconstructionSpec(data=data_of(spec, _NOT_YET), reconstruction=settings)
+def reconstruction_spec(spec: CompareSpec) -> ReconstructionSpec:
+    """Return the job that would reconstruct the catalogue, but for its bias."""
+    data, settings = data_of(spec, _NOT_YET), reconstruction_settings(spec)
+    cosmology = spec.cosmology if data.line_of_sight and settings.f is None else None
+    return ReconstructionSpec(data=data, reconstruction=settings, cosmology=cosmology)
 
 
 def _prepare_mock(spec: CompareSpec, runtime: Runtime) -> dict[str, Arrays]:
@@ -107,8 +119,7 @@ def _prepare_mock(spec: CompareSpec, runtime: Runtime) -> dict[str, Arrays]:
     low, high = spec.priors.beta
     if k_max > truth.cutoff:
         raise InputError(f"model.cutoff is {k_max:g}, but the mock ends at {truth.cutoff:g} h/Mpc.")
-    if not low <= truth.beta <= high:
-        raise InputError(f"The mock's β = {truth.beta:g} is outside priors.beta, {low} to {high}.")
+    require_within_prior(truth.beta, spec.priors)
     known_bias(spec)  # It can refuse.
     drawn = mock.prepare(mock_spec(spec), runtime)
     bao_scale = LinearSpectrum(drawn["k"], drawn["power"]).bao_scale
@@ -128,6 +139,7 @@ def _prepare_field_level(spec: CompareSpec, spectrum: "LinearSpectrum", runtime:
     require_memory(least, runtime.executor, "Lower model.cutoff.")
     model = forward_model(chains, threads=1)
     stand_in = {"k": spectrum.k, "power": spectrum.power, "data_modes": np.ones(len(model.modes))}
+    stand_in["sigma8"] = np.array(spectrum.sigma8)
     sizes = {
         "warmup": chain_maker(chains, stand_in, model)(0).chain.warmup,
         "grid_size": model.modes.grid_size,

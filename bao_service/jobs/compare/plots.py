@@ -23,14 +23,13 @@ def draw_figures(folder: JobFolder) -> dict[str, Figure]:
             raise
         return {}
     chains, mock = field_level_folder(folder), mock_folder(folder)
-    truth = mock.result().get("mock", {}).get("beta")
-    draws = read_posterior(chains.zarr_path).get("beta")
+    truth, draws = mock.result().get("mock", {}), read_posterior(chains.zarr_path)
     verdict = chains.result().get("verdict", "provisional")
     figures = {
         "wiggles": bao.wiggles(fits),
         "delta_chi2": bao.delta_chi2(fits, truth),
         "posteriors": bao.posteriors(fits, draws, verdict, truth),
     }
-    if truth and draws is not None:
+    if truth and draws:
         figures |= field_level.truth_figures(chains, np.load(mock.path / GRIDS["initial"]))
     return figures

@@ -1,17 +1,19 @@
-"""The table of a comparison: β by each method, and the ratios of their errors."""
+"""The result of a comparison: the BAO scales by each method, and the ratios of their errors."""
 
 import math
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
-from bao_service.jobs import outputs
+import numpy as np
+
 from bao_service.jobs.compare.parts import field_level_folder, mock_folder
 from bao_service.jobs.field_level.result import CONVENTIONS
+from bao_service.jobs.power_tables import power_conventions
 from bao_service.specs.compare import CompareSpec
 from bao_service.store.folder import JobFolder
 
 if TYPE_CHECKING:
-    from bao_kernels.measure import BaoFit
+    from bao_kernels.measure import AnisotropicFit, BaoFit, WiggleFit
     from bao_service.jobs.compare.fits import Fits
 
 LABELS = {
@@ -20,6 +22,11 @@ LABELS = {
     "field_level": "field level",
 }
 _POOR_FIT = 1e-3  # The probability of a χ² this large.
+_CORRELATED = (
+    ("beta_parallel", "beta_perp"),
+    ("alpha_parallel", "alpha_perp"),
+    ("alpha_iso", "alpha_AP"),
+)
 
 Method = dict[str, Any]
 
@@ -35,12 +42,18 @@ def compare_result(spec: CompareSpec, folder: JobFolder, fits: "Fits") -> dict[s
         for stage, fit in fits.stages.items()
         if _is_poor(fit)
     ]
-    result: dict[str, Any] = {}
+    scales = list(methods["pre_reconstruction"].get("parameters", ["beta"]))
+    truth = mock_folder(folder).result()["mock"] if spec.mock else None
+    result: dict[str, Any] = {"true_beta": truth and truth.get("beta")}
+    if spec.source.line_of_sight:
+        result = {"truth": truth and {name: truth[name] for name in (*scales, "f")}}
     if spec.field_level != "none":
         chains = field_level_folder(folder).result()
-        methods["field_level"] = _from_chains(field_level_folder(folder))
+        methods["field_level"] = _from_chains(field_level_folder(folder), scales)
         warnings += [f"Field level: {warning}" for warning in chains["warnings"]]
-        result = {"parameters": {"beta": chains["parameters"]["beta"]}, "cost": chains["cost"]}
+        measured = [*scales, *["f"] * chains.get("growth_measured", False)]
+        result["parameters"] = {name: chains["parameters"][name] for name in measured}
+        result |= {key: chains[key] for key in ("cost", "growth_measured") if key in chains}
     if spec.field_level == "grid":
         empty = mock_folder(folder).result()["catalog"]["empty_fraction"]
         warnings.append(
@@ -53,14 +66,13 @@ def compare_result(spec: CompareSpec, folder: JobFolder, fits: "Fits") -> dict[s
         "reason": f"{LABELS[name].capitalize()}: {last['reason']}",
         "warnings": warnings,
         "k_max": spec.model.cutoff,
-        "true_beta": mock_folder(folder).result()["mock"]["beta"] if spec.mock else None,
         "methods": methods,
         "error_ratios": {
-            f"{a}/{b}": error_ratio(methods[a], methods[b]) for a, b in combinations(methods, 2)
+            f"{a}/{b}": _error_ratios(methods[a], methods[b]) for a, b in combinations(methods, 2)
         },
         "standard_analysis": {"template": spec.fit.template, **fits.chosen},
         "files": list(FILES),
-        "conventions": outputs.CONVENTIONS | CONVENTIONS,
+        "conventions": power_conventions(spec.source.line_of_sight) | CONVENTIONS,
     }
 
 
@@ -73,65 +85,76 @@ def error_ratio(first: Method, second: Method) -> dict[str, float | None] | None
     return {"ratio": ratio, "mc_error": ratio * relative}
 
 
-def summary(result: dict[str, Any]) -> list[str]:
-    """Return the table as lines of text."""
-    truth = f"; the true β is {result['true_beta']:g}" if result["true_beta"] else ""
-    lines = [
-        f"k_max = {result['k_max']:g} h/Mpc{truth}. Monte Carlo errors are in brackets.",
-        f"{'method':21}{'β':17}{'σ(β)':17}{'wiggles':9}χ²/dof",
-    ]
-    for name, method in result["methods"].items():
-        if method["verdict"] == "unconstrained":
-            values = f"{'unconstrained':34}"
-        else:
-            cells = (
-                _with_error(method[key], method[f"{key}_mc_error"], 4) for key in ("beta", "sd")
-            )
-            values = "".join(f"{cell:17}" for cell in cells)
-        fit = f"{method['chi2']:.1f}/{method['degrees_of_freedom']}" if "chi2" in method else ""
-        detection = f"{method['wiggle_significance'] or 0:.1f}σ"
-        lines.append(f"{LABELS[name]:21}{values}{detection:9}{fit}".rstrip())
-    for pair, ratio in result["error_ratios"].items():
-        if ratio:
-            names = " / ".join(f"σ({LABELS[name]})" for name in pair.split("/"))
-            lines.append(f"{names} = {_with_error(ratio['ratio'], ratio['mc_error'], 2)}")
-    return [*lines, ""]
+def _error_ratios(first: Method, second: Method) -> dict[str, Any] | None:
+    """Return `error_ratio`, which in redshift space is one for each scale."""
+    if "parameters" not in first or "unconstrained" in (first["verdict"], second["verdict"]):
+        return error_ratio(first, second)
+    return {
+        name: error_ratio(first | first["parameters"][name], second | second["parameters"][name])
+        for name in first["parameters"]
+    }
 
 
-def _with_error(value: float, error: float | None, digits: int) -> str:
-    bracket = " (?)" if error is None else f" ({error:.{digits}f})" if error else ""
-    return f"{value:.{digits}f}{bracket}"
+def _from_fit(fit: "BaoFit | AnisotropicFit") -> Method:
+    from bao_kernels.measure import BaoFit
 
-
-def _from_fit(fit: "BaoFit") -> Method:
-    detected = (
-        f"β = {fit.beta:.4f} ± {fit.sd:.4f}, with the wiggles detected at {fit.significance:.1f}σ."
-    )
-    copied = "beta", "sd", "beta_mc_error", "sd_mc_error", "best_beta", "chi2", "degrees_of_freedom"
+    if isinstance(fit, BaoFit):
+        found = f"β = {fit.beta:.4f} ± {fit.sd:.4f}"
+        copied = "beta", "sd", "beta_mc_error", "sd_mc_error", "best_beta"
+        values = {name: getattr(fit, name) for name in copied}
+    else:
+        estimates = {name: fit.estimate(name) for name in fit.scales}
+        found = "β∥ = {:.4f} ± {:.4f} and β⊥ = {:.4f} ± {:.4f}".format(
+            *estimates["beta_parallel"], *estimates["beta_perp"]
+        )
+        exact = {"mean_mc_error": 0.0, "sd_mc_error": 0.0}
+        values = {
+            "parameters": {
+                name: {"mean": mean, "sd": sd, **exact, "best": fit.best(name)}
+                for name, (mean, sd) in estimates.items()
+            },
+            "correlations": {"/".join(pair): fit.correlation(*pair) for pair in _CORRELATED},
+        }
+    detected = f"{found}, with the wiggles detected at {fit.significance:.1f}σ."
     return {
         "verdict": fit.verdict,
         "reason": fit.why_unconstrained or detected,
         "wiggle_significance": fit.significance,
-        **{name: getattr(fit, name) for name in copied},
+        **values,
+        "chi2": fit.chi2,
+        "degrees_of_freedom": fit.degrees_of_freedom,
     }
 
 
-def _from_chains(folder: JobFolder) -> Method:
+def _from_chains(folder: JobFolder, scales: list[str]) -> Method:
     from arviz_stats.base import array_stats
 
     from bao_service.store.publisher import read_posterior
 
-    result, draws = folder.result(), read_posterior(folder.zarr_path)["beta"]
-    beta = result["parameters"]["beta"]
-    errors = {
-        f"{name}_mc_error": float(array_stats.mcse(draws, method=of)) if beta["ess"] else math.nan
-        for name, of in (("beta", "mean"), ("sd", "sd"))
-    }
+    result, draws = folder.result(), read_posterior(folder.zarr_path)
+
+    def estimate(name: str) -> dict[str, float]:
+        found = result["parameters"][name]
+        return {"mean": found["mean"], "sd": found["sd"] or math.nan} | {
+            f"{of}_mc_error": float(array_stats.mcse(draws[name], method=of))
+            if found["ess"]
+            else math.nan
+            for of in ("mean", "sd")
+        }
+
     judged = {name: result[name] for name in ("verdict", "reason", "wiggle_significance")}
-    return judged | {"beta": beta["mean"], "sd": beta["sd"] or math.nan} | errors
+    if scales == ["beta"]:
+        return judged | {key.replace("mean", "beta"): x for key, x in estimate("beta").items()}
+    with np.errstate(invalid="ignore", divide="ignore"):  # A chain may never have moved.
+        correlations = {
+            "/".join(pair): np.corrcoef([draws[name].ravel() for name in pair])[0, 1]
+            for pair in _CORRELATED
+        }
+    parameters = {name: estimate(name) for name in scales}
+    return judged | {"parameters": parameters, "correlations": correlations}
 
 
-def _is_poor(fit: "BaoFit") -> bool:
+def _is_poor(fit: "WiggleFit") -> bool:
     from scipy.special import chdtrc
 
     return bool(chdtrc(fit.degrees_of_freedom, fit.chi2) < _POOR_FIT)

@@ -29,6 +29,7 @@ def cached_templates(
     """Return the templates before and after reconstruction. They do not depend on the seed."""
     assert spec.mock
     truth, betas = truth_of(spec.mock), job.prepared["mock/betas"]
+    assert not isinstance(truth.beta, tuple), "redshift space has no templates"
     mocks = TemplateMocks(
         model_of(spec.mock, job.runtime.executor.cores),
         template_of(spectrum, spec.mock.wiggles, spec.mock.wiggle_amplitude),

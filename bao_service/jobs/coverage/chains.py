@@ -57,8 +57,8 @@ def run_chains(
 
 def _stops(rule: StoppingRule, samples: Samples) -> bool:
     deciding = {name: x for name, x in samples.parameters().items() if name in rule.parameters}
-    # An antithetic sampler's ESS can exceed its draws.
-    return deciding["beta"].size >= rule.target_ess and rule.met(summarise_all(deciding))
+    draws = deciding[rule.parameters[0]].size  # An antithetic sampler's ESS can exceed them.
+    return draws >= rule.target_ess and rule.met(summarise_all(deciding))
 
 
 def _under(prefix: str, arrays: Arrays) -> Arrays:

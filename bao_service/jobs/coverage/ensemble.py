@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bao_kernels.cosmology import LinearSpectrum, WiggleTemplate
+from bao_kernels.cosmology import LinearSpectrum, WiggleTemplate, named_scales
 from bao_kernels.forward import ForwardModel
 from bao_kernels.inference import FieldLevelPosterior
 from bao_kernels.inference.predictive import draw_data, draw_parameters
 from bao_kernels.measure import Overdensity, power_spectrum
-from bao_kernels.mocks import empty_fraction, make_mock, poisson_catalogue
+from bao_kernels.mocks import empty_fraction, poisson_catalogue
 from bao_service.executors.local import LocalExecutor
 from bao_service.jobs import field_level
 from bao_service.jobs.coverage.parts import field_level_spec
 from bao_service.jobs.field_level.chains import forward_model, posterior_of
 from bao_service.jobs.job import Runtime
-from bao_service.jobs.mock import model_of, truth_of
+from bao_service.jobs.mock import draw_mock, growth_rate_of, model_of, truth_of
 from bao_service.jobs.progress import Progress
 from bao_service.jobs.spectrum import template_of
 from bao_service.specs.cosmology import Cosmology
@@ -76,21 +76,23 @@ class Ensemble:
             return DrawnMock(named, data, {}, job, rng)
 
         truth = truth_of(settings)
-        low, high = settings.beta_range or (truth.beta, truth.beta)
-        beta = rng.uniform(low, high)
-        mock = make_mock(
-            *self._generator, beta=beta, bias=truth.bias, noise_power=truth.noise_power,
-            seed=field_seed,
+        betas = [rng.uniform(*settings.beta_range or (beta, beta)) for beta in np.ravel(truth.beta)]
+        mock = draw_mock(
+            settings, self.spec.cosmology, *self._generator, field_seed,
+            (betas[0], betas[1]) if settings.line_of_sight else betas[0],
         )  # fmt: skip
+        named = named_scales(*betas)
+        if (f := growth_rate_of(settings, self.spec.cosmology)) is not None:
+            named["f"] = f
         if not settings.catalog:
-            return DrawnMock({"beta": beta}, mock.grid, {}, job, rng)
+            return DrawnMock(named, mock.grid, {}, job, rng)
         positions = poisson_catalogue(mock.noiseless, settings.box, 1 / truth.noise_power, rng)
         facts = {
             "tracers": len(positions),
             "empty_fraction": empty_fraction(mock.noiseless),
             "n_p": self._signal_to_noise(positions),
         }
-        return DrawnMock({"beta": beta}, positions, facts, job, rng)
+        return DrawnMock(named, positions, facts, job, rng)
 
     def prepared(self, mock: DrawnMock) -> Arrays:
         """Return what a field-level job would prepare from a mock."""

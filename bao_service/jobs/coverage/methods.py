@@ -52,11 +52,14 @@ def _fit(ensemble: Ensemble, mock: DrawnMock) -> Methods:
     methods = {}
     for stage, fit in fits.stages.items():
         _require_finite(fit.delta_chi2)
-        outcome = outcome_of_curve(mock.truth["beta"], fit.beta_grid, np.exp(-fit.delta_chi2 / 2))
+        outcomes = {
+            name: outcome_of_curve(mock.truth[name], *fit.marginal(name))._asdict()
+            for name in ensemble.spec.scales
+        }
         methods[stage] = {
             "verdict": fit.verdict,
             "reason": fit.why_unconstrained,
-            "outcomes": {"beta": outcome._asdict()},
+            "outcomes": outcomes,
             "wiggle_significance": fit.significance,
             "chi2": fit.chi2,
             "degrees_of_freedom": fit.degrees_of_freedom,
@@ -74,16 +77,20 @@ def _sample(ensemble: Ensemble, mock: DrawnMock, keeper: Keeper) -> Methods:
     samples = run_chains(chains, rounds, rule, keeper)
 
     draws, outcomes = samples.parameters(), {}
-    result = field_level_result(mock.job, prepared, samples, rule)
-    for name in spec.tested:
+    on_scales = StoppingRule(mock.job.scales, sampler.target_ess)
+    result = field_level_result(mock.job, prepared, samples, on_scales)
+    for name in spec.tested(result.get("growth_measured", False)):
         _require_finite(draws[name])
         if not np.ptp(draws[name]):
             raise BaofieldError(f"The chains of {name} never moved.")
         # Draws that alternate about the mean have a high bulk ESS, though their sizes correlate.
         ess = min(result["parameters"][name][key] or 0 for key in ("ess", "ess_tail"))
         outcomes[name] = outcome_of_draws(mock.truth[name], draws[name], ess, mock.rng)._asdict()
+    for name, summary in result["parameters"].items():
+        summary["converged"] = rule.converged(name, summary)
     lagging = [name for name in rule.parameters if not result["parameters"][name]["converged"]]
-    if result["verdict"] == "unconverged":
+    if lagging and result["verdict"] != "unconstrained":
+        result["verdict"] = "unconverged"
         result["reason"] = f"Not converged within sampler.max_draws: {', '.join(lagging)}."
     for shared in "conventions", "fiducial", "warnings":
         del result[shared]

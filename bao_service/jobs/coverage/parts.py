@@ -16,8 +16,9 @@ def field_level_spec(spec: CoverageSpec, data_file: Path = Path()) -> FieldLevel
     source = {"catalog": data_file} if mock.catalog else {"grid": data_file, "quantity": "delta"}
     if mock.from_priors:  # As for any grid, the spectrum is rescaled only on request.
         priors = priors.model_copy(update={"rescale": bool(priors.rescale)})
+    place = mock.model_dump(include={"box", "redshift", "line_of_sight"})
     settings = {
-        "data": Data.model_validate({"box": mock.box, "redshift": mock.redshift, **source}),
+        "data": Data.model_validate(place | source),
         "cosmology": spec.cosmology,
         "model": spec.model,
         "priors": priors,

@@ -20,10 +20,14 @@ _COLUMNS = 3
 
 def draw_figures(records: list[Record]) -> dict[str, Figure]:
     """Return the figures, or none before a mock has a posterior."""
+    methods = {
+        name: outcomes_of(records, name) for name in (records[0]["methods"] if records else ())
+    }
     cases = {
-        f"{LABELS[method]}: ${symbol(name)}$": outcomes
-        for method in (records[0]["methods"] if records else ())
-        for name, outcomes in outcomes_of(records, method).items()
+        f"{LABELS[method]}: ${symbol(name)}$": outcomes[name]
+        for name in dict.fromkeys(name for outcomes in methods.values() for name in outcomes)
+        for method, outcomes in methods.items()
+        if name in outcomes
     }
     drawers = {"ranks": _ranks, "pulls": _pulls, "coverage": _coverage, "estimates": _estimates}
     figures = {}

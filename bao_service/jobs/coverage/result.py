@@ -3,7 +3,8 @@
 import csv
 import io
 from collections.abc import Callable, Iterable, Iterator
-from statistics import fmean
+from itertools import combinations
+from statistics import fmean, stdev
 from typing import Any
 
 from bao_kernels.sampling.calibration import Outcome, calibration, pulls_of
@@ -29,6 +30,7 @@ _CONVENTIONS = {
     "rank": "the share of the posterior below the truth",
     "coverage": "how often the central interval holds the truth; errors are binomial",
     "error_bar_coverage": "the same for the posterior mean +- 1 and 1.96 sd",
+    "error_ratios": "the mean over mocks of the ratio of two posterior sds, and its error",
     "n_p": "power without shot noise over shot noise, averaged over 0.07 < k < 0.13",
 }
 
@@ -52,6 +54,9 @@ def coverage_result(records: list[Record]) -> dict[str, Any]:
         "mocks": len(records),
         "catalog": _combined(catalogues, fmean) or None,
         "methods": methods,
+        "error_ratios": {
+            "/".join(two): _error_ratios(records, *two) for two in combinations(methods, 2)
+        },
         "cost": _combined(costs, sum),
         "files": [TABLE],
         "conventions": _CONVENTIONS,
@@ -78,7 +83,8 @@ def mock_table(records: list[Record]) -> bytes:
         for name, method in record["methods"].items():
             row = {"mock": record["index"], "method": name, **method, **method.get("cost", {})}
             if not method["outcomes"]:
-                table.writerow(row | {"parameter": "beta", "truth": record["truth"]["beta"]})
+                scale = "beta" if "beta" in record["truth"] else "beta_parallel"
+                table.writerow(row | {"parameter": scale, "truth": record["truth"][scale]})
             for parameter, outcome in method["outcomes"].items():
                 named = {"parameter": parameter, "pull": pulls_of([Outcome(**outcome)])[0]}
                 table.writerow(
@@ -100,6 +106,18 @@ def _method(records: list[Record], name: str) -> dict[str, Any]:
         parameters, len(records), len(indices["failed"]), len(indices["unconverged"])
     )
     return {"verdict": verdict, "reason": reason, **indices, "parameters": parameters}
+
+
+def _error_ratios(records: list[Record], first: str, second: str) -> dict[str, Any]:
+    ratios: dict[str, list[float]] = {}
+    for record in records:
+        above, below = (record["methods"][method]["outcomes"] for method in (first, second))
+        for name in filter(below.__contains__, above):
+            ratios.setdefault(name, []).append(above[name]["sd"] / below[name]["sd"])
+    return {
+        name: {"ratio": fmean(x), "error": stdev(x) / len(x) ** 0.5 if len(x) > 1 else None}
+        for name, x in ratios.items()
+    }
 
 
 def _verdict(
