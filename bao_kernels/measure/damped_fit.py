@@ -82,13 +82,13 @@ def fit_damped_wiggles(
         return np.exp(-((band.k * along(sigmas)) ** 2) / 2)
 
     undamped = np.array([template.wiggles(band.k, along(x)) for x in product(nodes, repeat=scales)])
-    if isinstance(band, MultipoleBand):
-        _settle_covariance(band, undamped * envelope(centres))
     pulls = np.array([*product(_DAMPING_NODES[scales] if damping_sd else [0.0], repeat=scales)])
     pulls = pulls[np.all(centres + damping_sd * pulls >= 0, axis=1)]
     envelopes = np.array([envelope(centres + damping_sd * pull) for pull in pulls])
     log_prior = -np.sum(pulls**2, axis=1) / 2
     log_prior -= logsumexp(log_prior)
+    if isinstance(band, MultipoleBand):
+        _settle_covariance(band, undamped, envelopes, log_prior)
 
     deviances = np.array([band.fit(band.design(envelopes * each))[1] for each in undamped])
     curve = -2 * logsumexp(log_prior - deviances / 2, axis=1).reshape([len(nodes)] * scales)
@@ -158,13 +158,20 @@ def _node_count(grid: np.ndarray, scales: int, k_max: float) -> int:
     return max(ceil(_NODES_PER_WIGGLE * (grid[-1] - grid[0]) * k_max / _WIGGLE_PERIOD), 6) + 1
 
 
-def _settle_covariance(band: MultipoleBand, candidates: np.ndarray) -> None:
-    """Take the covariance from the fit without wiggles, then from the best of the candidates."""
+def _settle_covariance(
+    band: MultipoleBand, undamped: np.ndarray, envelopes: np.ndarray, log_prior: np.ndarray
+) -> None:
+    """Take the covariance from the fit without wiggles, then from the best β and Σ in turn."""
     for _ in range(_COVARIANCE_ROUNDS):
         band.adopt(band.fit(band.smooth_design)[0], 0.0)
+    best = log_prior.argmax()
     for _ in range(_COVARIANCE_ROUNDS):
-        coefficients, chi2 = band.fit(band.design(candidates))
-        band.adopt(coefficients[chi2.argmin()], candidates[chi2.argmin()])
+        wiggles = (
+            envelopes * undamped[band.fit(band.design(undamped * envelopes[best]))[1].argmin()]
+        )
+        coefficients, chi2 = band.fit(band.design(wiggles))
+        best = np.argmax(log_prior - chi2 / 2)
+        band.adopt(coefficients[best], wiggles[best])
 
 
 def require_bins(bins: int, terms: int) -> None:
