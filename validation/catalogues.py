@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import xarray
 from rich.console import Console
+from tables import markdown_table
 
 from bao_kernels.measure import Overdensity, large_scale_bias, reconstruct
 from bao_kernels.mesh import Modes
@@ -131,16 +132,12 @@ def correlation_rows(case, out, observer):
     ]
 
 
-def table(header, rows):
-    return ["", *(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)), ""]
-
-
 def page(out, observer):
     done = {case: result for case in CASES if (result := JobFolder(out / case).result())}
     chains = {case: JobFolder(chains_of(out / case)).result() for case in done}
     betas = {case: result["parameters"]["beta"] for case, result in chains.items()}
     lines = ["# Catalogues", "", f"`python validation/catalogues.py`, at Λ = {CUTOFF} h/Mpc."]
-    lines += table(
+    lines += markdown_table(
         ["Case", "Verdict", "β", "ESS", "R-hat", "Wiggles", "Gradients per effective β"],
         [
             [
@@ -159,12 +156,18 @@ def page(out, observer):
         error = np.hypot(*(beta["sd"] / beta["ess"] ** 0.5 for beta in (wrong, right)))
         shift = wrong["mean"] - right["mean"]
         shifts.append([case, f"{shift / right['sd']:+.2f} ± {error / right['sd']:.2f}"])
-    lines += ["## A wrong fiducial spectrum", *table(["Case", "Shift of β over σ(β)"], shifts)]
+    lines += [
+        "## A wrong fiducial spectrum",
+        *markdown_table(["Case", "Shift of β over σ(β)"], shifts),
+    ]
 
     known = (case for case in done if "sampler" in CASES[case])
     rows = [row for case in known for row in correlation_rows(case, out, observer)]
     bands = [f"{low:g} < k < {high:g}" for low, high in pairwise(BANDS)] + ["Mean over modes"]
-    lines += ["## Correlations with the initial field", *table(["Case", "Pair", *bands], rows)]
+    lines += [
+        "## Correlations with the initial field",
+        *markdown_table(["Case", "Pair", *bands], rows),
+    ]
 
     for case, result in done.items():
         if "methods" in result:
