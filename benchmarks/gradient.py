@@ -26,13 +26,14 @@ from bao_service.jobs.spectrum import PAPER_TABLE
 from bao_service.readers import read_linear_power
 
 
-def gradient_of(box, cutoff, bias, threads):
+def gradient_of(box, cutoff, bias, threads, **settings):
     """Return a function that evaluates one gradient, at the starting point of a chain."""
-    model = ForwardModel(box, cutoff, bias, threads=threads)
+    model = ForwardModel(box, cutoff, bias, threads=threads, **settings)
     template = DilatedWiggles(read_linear_power(PAPER_TABLE, redshift=0.0)[0])
     mock = make_mock(
-        model, template, beta=1.0, bias={"delta": 1.5}, noise_power=MOCK_A.noise_power, seed=0
-    )
+        model, template, beta=1.0, bias={"delta": 1.5}, noise_power=MOCK_A.noise_power, seed=0,
+        growth_rate=0.7 if model.in_redshift_space else None,
+    )  # fmt: skip
     posterior = FieldLevelPosterior(model, model.modes.from_grid(mock.grid), template)
     rng = np.random.default_rng(0)
     point = starting_point(posterior, rng, None)

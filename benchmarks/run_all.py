@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-NAMES = "against_jax", "nufft", "stages", "memory", "interfaces"
+NAMES = "against_jax", "extensions", "nufft", "stages", "memory", "interfaces"
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or NAMES:

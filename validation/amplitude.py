@@ -71,7 +71,7 @@ def main(cases):
         [case, f"{mean:.3f} ± {sd:.3f}", f"{(mean - SPECTRUM.sigma8) / sd:+.1f}", f"{ess:.0f}"]
         for case, (mean, sd, ess) in rows.items()
     ]
-    title = f"`python validation/amplitude.py`, at Λ = {CUTOFF} h/Mpc. The true σ8 is {SPECTRUM.sigma8:.3f}."
+    title = f"`python validation/amplitude.py`. Λ = {CUTOFF} h/Mpc, σ8 = {SPECTRUM.sigma8:.3f}."
     lines = [title, *markdown_table(["Case", "σ8", "Pull", "ESS"], table)]
     (RESULTS / "amplitude.md").write_text("\n".join(lines), encoding="utf-8")
 

@@ -37,7 +37,12 @@ def box(catalog, side, redshift, **more):
     return {"data": {"catalog": catalog, "box": side, "redshift": redshift, **more}}
 
 
+def in_redshift_space(case):
+    return {"kind": "compare", "data": case["data"] | {"line_of_sight": "z"}}
+
+
 OPEN = box("pm_boxes/open_positions.npy", 1000.0, 0.5)
+BLIND = box("pm_boxes/blind_positions.npy", 1500.0, 0.5)
 MPGADGET = box("catalogs/mpgadget_L500_halos.hdf5", 500.0, 0.6, scale=500.0) | {
     "cosmology": {
         "Omega_m": 0.3075,
@@ -60,7 +65,9 @@ CASES = {
     "mpgadget, not stabilised": MPGADGET | KEEP_FIELDS | PLAIN,
     "open": OPEN | KEEP_FIELDS | {"kind": "compare"},
     **dict.fromkeys(WRONG_SPECTRA, OPEN),
-    "blind": box("pm_boxes/blind_positions.npy", 1500.0, 0.5) | {"kind": "compare"},
+    "blind": BLIND | {"kind": "compare"},
+    "open, redshift space": in_redshift_space(OPEN),
+    "blind, redshift space": in_redshift_space(BLIND),
     "beyond2pt": box("catalogs/beyond2pt_L1100.h5", 1100.0, 1.0) | {"kind": "compare"},
     "open, not stabilised": OPEN | KEEP_FIELDS | PLAIN,
 }
@@ -86,6 +93,12 @@ def spec_of(case, out):
             "linear_power": str(table),
             "linear_power_redshift": 0.0,
         }
+    if "line_of_sight" in settings["data"]:
+        name, moved = settings["data"]["catalog"], (out / f"{case}.npy").absolute()
+        positions = np.load(DATA / name)
+        positions[:, 2] += np.load(DATA / name.replace("positions", "dz"))
+        np.save(moved, positions % settings["data"]["box"])
+        settings["data"] = settings["data"] | {"catalog": str(moved)}
     return parse_job(settings, lambda name: DATA / name)
 
 
@@ -135,18 +148,24 @@ def correlation_rows(case, out, observer):
 def page(out, observer):
     done = {case: result for case in CASES if (result := JobFolder(out / case).result())}
     chains = {case: JobFolder(chains_of(out / case)).result() for case in done}
-    betas = {case: result["parameters"]["beta"] for case, result in chains.items()}
+    scales = [
+        (case, name, summary)
+        for case, result in chains.items()
+        for name, summary in result["parameters"].items()
+        if name.startswith("beta") or name == "f"
+    ]
+    betas = {case: summary for case, name, summary in scales if name == "beta"}
     lines = ["# Catalogues", "", f"`python validation/catalogues.py`, at Λ = {CUTOFF} h/Mpc."]
     lines += markdown_table(
-        ["Case", "Verdict", "β", "ESS", "R-hat", "Wiggles", "Gradients per effective β"],
+        ["Case", "Verdict", "Parameter", "Value", "ESS", "R-hat", "Wiggles", "Gradients per ESS"],
         [
             [
-                case, chains[case]["verdict"], f"{beta['mean']:.4f} ± {beta['sd']:.4f}",
+                case, chains[case]["verdict"], name, f"{beta['mean']:.4f} ± {beta['sd']:.4f}",
                 f"{beta['ess']:.0f}", f"{beta['r_hat']:.3f}",
                 f"{chains[case]['wiggle_significance']:.1f}σ",
                 f"{chains[case]['cost']['gradients'] / beta['ess']:.0f}",
             ]
-            for case, beta in betas.items()
+            for case, name, beta in scales
         ],
     )  # fmt: skip
 

@@ -67,7 +67,7 @@ def main():
     rows.append(["Our chains", "", *(f"{100 * row['sd']:.2f}%" for row in chains.values())])
     rows.append(["The paper", "", *(PUBLISHED[case].sd for case in chains)])
     header = ["σ(β)", "Height at 0.1 < k < 0.2", *(f"Λ = {case.cutoff}" for case in chains)]
-    title = "`python validation/paper_template.py`. The height is relative to the spectrum's own wiggles."
+    title = "`python validation/paper_template.py`. Heights are over the spectrum's own wiggles."
     text = "\n".join([title, *markdown_table(header, rows)])
     (RESULTS / "paper_template.md").write_text(text, encoding="utf-8")
 

@@ -17,6 +17,7 @@ from bao_service.jobs.sampling import Samples
 from bao_service.readers import read_catalogue
 from bao_service.specs.cosmology import Cosmology
 from bao_service.store import cache
+from bao_service.store.folder import JobFolder
 
 BOX = 150.0
 
@@ -182,3 +183,60 @@ def test_gridded_halos_without_a_shot_noise_stop_the_job(test_data, tmp_path, ru
     with pytest.raises(NoiseCollapseError, match=r"\[data\] shot_noise"):
         run_job(parse_job(settings, lambda name: tmp_path / name), tmp_path / "job", runtime)
     assert not (tmp_path / "job" / "result.json").exists()
+
+
+def test_a_redshift_space_mock_is_inferred_and_reported(runtime, tmp_path):
+    wiggles, place = {"wiggle_amplitude": 8.0}, {"box": 300.0, "line_of_sight": "x"}
+    truth = {"beta_parallel": 1.05, "beta_perp": 0.95, "bias": {"delta": 1.5}, "noise_power": 900.0}
+    mock = {"kind": "mock", "mock": {"cutoff": 0.15, "redshift": 1.0} | place | truth | wiggles}
+    drawn = run_job(parse_job(mock, None), tmp_path / "mock", runtime)["mock"]
+    settings = {
+        "kind": "field_level",
+        "data": {"grid": "grid.npy", "quantity": "delta", "redshift": 1.0} | place,
+        "cosmology": {"Omega_m": 0.3, "preset": "paper"},
+        "model": {"cutoff": 0.15} | wiggles,
+        "priors": {"sigma8": True},
+        "sampler": {"chains": 1, "max_draws": 40},
+        "initial_field": {
+            "grid": "initial.npy",
+            "redshift": 1.0,
+            "beta": [1.05, 0.95],
+            "fixed": True,
+        },
+    }
+    spec = parse_job(settings, lambda name: tmp_path / "mock" / name)
+    result = run_job(spec, tmp_path / "job", runtime)
+
+    assert drawn["f"] == pytest.approx(0.869, abs=0.002)  # Omega_m(z)^0.55 is 0.869.
+    assert result["growth_measured"]
+    for name, value in (drawn | {"sigma8": 0.85}).items():
+        if found := result["parameters"].get(name):
+            assert abs(found["mean"] - value) < 3.5 * found["sd"], name
+    assert {"beta_parallel", "alpha_AP", "f", "sigma8"} <= result["parameters"].keys()
+    assert "residual_power" in field_level.figures(JobFolder(tmp_path / "job"))
+
+
+@pytest.mark.parametrize(
+    ("tables", "cause"),
+    [
+        ({"priors": {"f": 0.7}}, "line_of_sight"),
+        ({"data": {"line_of_sight": "z"}, "priors": {"f": [1.0, 0.5]}}, "ascending"),
+        ({"data": {"line_of_sight": "z"}, "model": {"bias": "eulerian"}}, "lagrangian"),
+        ({"priors": {"sigma8": True, "rescale": True}}, "absorb"),
+        ({"data": {"shot_noise": 700.0}, "priors": {"sigma8": True}}, "discrete tracers"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(make_spec, runtime, tables, cause):
+    data = {"grid": "delta.npy"} | tables.get("data", {})
+    with pytest.raises(InputError, match=cause):
+        field_level.prepare(make_spec(**tables | {"data": data}), runtime)
+
+
+def test_third_order_bias_brings_3lpt_and_a_finer_lattice_unless_told_otherwise(make_spec):
+    def orders(**model):
+        spec = make_spec(data={"grid": "delta.npy"}, model=model)
+        return spec.model.lpt_order, spec.model.oversampling
+
+    assert orders() == (2, 1.5)
+    assert orders(bias_order=3) == orders(lpt_order=3) == (3, 1.75)
+    assert orders(bias_order=3, lpt_order=2, oversampling=2.0) == (2, 2.0)
