@@ -32,7 +32,8 @@ def draw_figures(records: list[Record]) -> dict[str, Figure]:
     drawers = {"ranks": _ranks, "pulls": _pulls, "coverage": _coverage, "estimates": _estimates}
     figures = {}
     for name, draw in drawers.items() if cases else ():
-        rows, columns = -(-len(cases) // _COLUMNS), min(len(cases), _COLUMNS)
+        columns = len(methods) if len(methods) > 1 else min(len(cases), _COLUMNS)
+        rows = -(-len(cases) // columns)
         figures[name], axes = panels(rows, columns, size=(3.9, 3.3))
         for panel, (title, outcomes) in zip(axes, cases.items(), strict=False):
             panel.set_title(f"{title}\n{draw(panel, outcomes)}", fontsize=10)
