@@ -38,7 +38,8 @@ def box(catalog, side, redshift, **more):
 
 
 def in_redshift_space(case):
-    return {"kind": "compare", "data": case["data"] | {"line_of_sight": "z"}}
+    data = case["data"] | {"line_of_sight": "z"}
+    return {"kind": "compare", "data": data, "sampler": {"target_ess": 50}}
 
 
 OPEN = box("pm_boxes/open_positions.npy", 1000.0, 0.5)
@@ -180,7 +181,7 @@ def page(out, observer):
         *markdown_table(["Case", "Shift of β over σ(β)"], shifts),
     ]
 
-    known = (case for case in done if "sampler" in CASES[case])
+    known = (case for case in done if "save_field_every" in CASES[case].get("sampler", ()))
     rows = [row for case in known for row in correlation_rows(case, out, observer)]
     bands = [f"{low:g} < k < {high:g}" for low, high in pairwise(BANDS)] + ["Mean over modes"]
     lines += [

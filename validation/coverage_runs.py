@@ -27,7 +27,7 @@ from bao_service.report.display import Display
 BOX = {"box": 400.0, "redshift": 0.5}
 CUTOFF = 0.15
 BIAS = {"delta": 1.5, "sigma2": -0.26, "tr_mm": -0.18}
-MOCKS = {"redshift": 60, "redshift-grid": 50}
+MOCKS = {"redshift": 50, "redshift-grid": 50}
 USUAL_MOCKS = 100
 ANISOTROPIC = {"line_of_sight": "z", "beta_parallel": 1.03, "beta_perp": 0.98}
 

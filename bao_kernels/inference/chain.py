@@ -22,6 +22,9 @@ from bao_kernels.sampling.hmc import State, Target, Transition, hmc_step
 # Trajectory lengths, where a well-scaled mode has the period 2 pi. Each is drawn from its range,
 # so that no mode keeps returning to where it was.
 _LENGTHS, _WARMUP_LENGTHS = (2.4, 4.0), (1.6, 2.8)
+# With many modes and a rigid spectrum, beta swings almost freely. The usual lengths would mirror it
+# about its mean, and say little about its width.
+_FREE_LENGTHS, _MANY_UNKNOWNS = (1.9, 3.1), 100_000
 _MOST_STEPS = 60
 _LONGEST_STEP = 1.3  # Stays stable where the curvature is twice the highest met in warm-up.
 _PERSISTENCE = 0.75  # Of the momenta, except those of the BAO scales, which are not slow.
@@ -81,6 +84,8 @@ class FieldLevelChain:
         self.warmup = warmup or (
             SETTLED if self._fixed else schedule.default_length(self._unknowns)
         )
+        free = self._unknowns > _MANY_UNKNOWNS and not posterior.priors.rescale_terms
+        self._lengths = _FREE_LENGTHS if free else _LENGTHS
         self.iteration = 0
         self._step_size, self._centre = StepSize(0.5), LaggedMean()
         self._moments, self._noise = Moments.empty(), NoiseMonitor()
@@ -101,7 +106,7 @@ class FieldLevelChain:
         elif self.iteration < self.warmup:
             extra, transition = self._warmup_step(rng)
         else:
-            extra, transition = self._exact_step(rng, _LENGTHS)
+            extra, transition = self._exact_step(rng, self._lengths)
         if self.iteration >= self.warmup:
             self._moments = self._moments.including(self.field())
         if self.iteration >= SETTLED and not self._fixed:

@@ -8,7 +8,7 @@ import numpy as np
 
 from bao_kernels.errors import InputError
 from bao_kernels.measure.overdensity import Overdensity, modes_below, positions_in_box, usable_mesh
-from bao_kernels.measure.redshift_space import RedshiftSpace, axis_of, squares_along
+from bao_kernels.measure.redshift_space import RedshiftSpace, squares_along
 from bao_kernels.mesh import Window
 from bao_kernels.mesh.data import (
     assign,
@@ -20,6 +20,7 @@ from bao_kernels.mesh.data import (
     pieces,
     unit_mean,
 )
+from bao_kernels.mesh.modes import axis_of
 from bao_kernels.native.fft import Field, Transform, fast_size
 from bao_kernels.native.particles import ParticleGrid
 from bao_kernels.native.runs import inverse_laplacian, products_by_square

@@ -6,6 +6,7 @@ import numpy as np
 
 from bao_kernels.errors import InputError
 from bao_kernels.mesh import Modes
+from bao_kernels.mesh.modes import axis_of
 
 # The rows are (2l + 1) L_l(mu) for l = 0, 2 and 4, as coefficients of 1, mu^2 and mu^4.
 MULTIPOLE_WEIGHTS = np.array([[8, 0, 0], [-20, 60, 0], [27, -270, 315]]) / 8
@@ -45,13 +46,6 @@ class RedshiftSpace:
         if smoothing is not None and self.convention == "reciso":
             left = -np.expm1(-((k * smoothing) ** 2) / 2)
         return (1 + self.growth_rate / bias * mu2 * left) ** 2
-
-
-def axis_of(line_of_sight: str) -> int:
-    """Return the number of an axis."""
-    if line_of_sight not in ("x", "y", "z"):
-        raise InputError(f"The line of sight is 'x', 'y' or 'z', not {line_of_sight!r}.")
-    return "xyz".index(line_of_sight)
 
 
 def squares_along(modes: Modes, line_of_sight: str) -> np.ndarray:

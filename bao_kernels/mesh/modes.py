@@ -16,7 +16,12 @@ from scipy import fft
 
 from bao_kernels.errors import InputError
 
-AXES = "x", "y", "z"
+
+def axis_of(line_of_sight: str) -> int:
+    """Return the number of an axis."""
+    if line_of_sight not in ("x", "y", "z"):
+        raise InputError(f"line_of_sight must be 'x', 'y' or 'z', not {line_of_sight!r}.")
+    return "xyz".index(line_of_sight)
 
 
 class Modes:
@@ -52,9 +57,7 @@ class Modes:
                 f"A box of {box:g} Mpc/h has no mode below a cutoff of {cutoff:g} h/Mpc. "
                 "Check the units of both."
             )
-        if line_of_sight not in (None, *AXES):
-            raise InputError(f"line_of_sight must be 'x', 'y' or 'z', not {line_of_sight!r}.")
-        return cls(box, limit, AXES.index(line_of_sight) if line_of_sight else None)
+        return cls(box, limit, None if line_of_sight is None else axis_of(line_of_sight))
 
     def __len__(self) -> int:
         return int(self._lengths.sum())

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bao_service.executors.base import Executor
-from bao_service.jobs.estimates import Estimate, require_memory
+from bao_service.jobs.estimates import MIN_BYTES_PER_CELL, Estimate, require_memory
 from bao_service.jobs.job import Job, Runtime
 from bao_service.jobs.outputs import CONVENTIONS, write_array
 from bao_service.specs.cosmology import Cosmology
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 GRIDS = {"grid": "grid.npy", "noiseless": "noiseless.npy", "initial": "initial.npy"}
 CATALOGUE = "catalog.npy"
-_MIN_BYTES_PER_CELL = 100
 _SECONDS_PER_PARTICLE, _SECONDS_PER_TRACER = 1e-7, 5e-8
 _CONVENTIONS = {
     "beta": "r_s / r_fid",
@@ -91,7 +90,7 @@ def prepare(spec: MockSpec, runtime: Runtime) -> Arrays:
 
     settings, truth = spec.mock, truth_of(spec.mock)
     cells = (truth.cutoff * settings.box / np.pi) ** 3
-    require_memory(_MIN_BYTES_PER_CELL * cells, runtime.executor, "Lower mock.cutoff or mock.box.")
+    require_memory(MIN_BYTES_PER_CELL * cells, runtime.executor, "Lower mock.cutoff or mock.box.")
     model = model_of(settings)
     model.coefficients(truth.bias)  # It refuses unknown operators.
     spectrum = fiducial_spectrum(spec.cosmology, settings.redshift, runtime.observer)

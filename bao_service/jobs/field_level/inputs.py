@@ -10,7 +10,7 @@ from bao_kernels.inference.checks import looks_counted
 from bao_kernels.inference.tracers import stabilise
 from bao_kernels.measure import Overdensity, require_line_of_sight
 from bao_kernels.mesh import Modes, catalogue_modes, grid_modes
-from bao_service.jobs.estimates import require_memory
+from bao_service.jobs.estimates import MIN_BYTES_PER_CELL, require_memory
 from bao_service.jobs.field_level.chains import chain_maker, forward_model, wiggle_template
 from bao_service.jobs.job import Runtime
 from bao_service.jobs.progress import Observer
@@ -21,19 +21,22 @@ from bao_service.specs.data import Data
 from bao_service.specs.field_level import FieldLevelSpec, InitialField
 from bao_service.store.formats import Arrays
 
-# Listing the kept modes takes about this much for each cell of the cutoff grid.
-_MIN_BYTES_PER_CELL = 100
 _STABILISING_BYTES_PER_CELL = 360
 
 
 def read_inputs(spec: FieldLevelSpec, runtime: Runtime) -> Arrays:
     """Return the arrays from which any worker can build the posterior."""
     remedy = "Lower model.cutoff or model.oversampling."
-    require_memory(_MIN_BYTES_PER_CELL * spec.cutoff_grid**3, runtime.executor, remedy)
+    require_memory(MIN_BYTES_PER_CELL * spec.cutoff_grid**3, runtime.executor, remedy)
     model = forward_model(spec, threads=1)
     require_memory(model.memory_bytes, runtime.executor, remedy)
 
     compute_data_modes, prepared = _read_data(spec.data, model.modes, runtime.observer)
+    if spec.priors.sigma8 and ("shot_noise" in prepared or prepared["counted"]):
+        raise InputError(
+            "priors.sigma8 is refused for discrete tracers: their skewed noise and the bias that "
+            "the model lacks mimic a higher amplitude, by many times its error."
+        )
     if initial := spec.initial_field:
         growth = growth_between(spec.cosmology, initial.redshift, spec.data.redshift)
         prepared["initial_modes"] = growth * _read_initial_field(initial, model.modes)

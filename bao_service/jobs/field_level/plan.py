@@ -7,7 +7,7 @@ import numpy as np
 
 from bao_service.executors.base import Executor
 from bao_service.jobs.convergence import StoppingRule
-from bao_service.jobs.estimates import Estimate
+from bao_service.jobs.estimates import INTERPRETER_BYTES, Estimate
 from bao_service.jobs.field_level.result import CONVENTIONS
 from bao_service.jobs.pool import Layout
 from bao_service.jobs.rounds import ROUNDS_AHEAD, Rounds
@@ -23,7 +23,6 @@ ROUND_DRAWS = 10
 _GRADIENT_SECONDS_PER_PARTICLE = 80e-9
 _GRADIENTS_PER_DRAW = 19
 _DRAWS_PER_EFFECTIVE_SAMPLE = {"joint": 1.5, "paper": 10}
-_INTERPRETER_BYTES = 250_000_000
 _CHECKPOINT_BYTES_PER_CELL = 48
 _TRACE_BYTES_PER_ITERATION = 600
 
@@ -89,4 +88,4 @@ def pool_moments(chains: Iterable[Arrays]) -> dict[str, Arrays]:
 
 
 def _worker_bytes(prepared: Arrays) -> int:
-    return int(prepared["memory_bytes"]) + _INTERPRETER_BYTES
+    return int(prepared["memory_bytes"]) + INTERPRETER_BYTES
