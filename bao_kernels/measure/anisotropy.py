@@ -4,8 +4,8 @@ import numpy as np
 
 from bao_kernels.errors import InputError
 from bao_kernels.measure.overdensity import Overdensity
-from bao_kernels.measure.redshift_space import axis_of
 from bao_kernels.mesh import Modes
+from bao_kernels.mesh.modes import axis_of
 from bao_kernels.native.fft import fast_size
 
 QUADRUPOLE_K_MAX = 0.15  # h/Mpc. Beyond it, fingers of God begin to cancel the Kaiser effect.
