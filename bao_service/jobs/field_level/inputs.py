@@ -43,7 +43,8 @@ def read_inputs(spec: FieldLevelSpec, runtime: Runtime) -> Arrays:
     spectrum = fiducial_spectrum(spec.cosmology, spec.data.redshift, runtime.observer)
     wiggle_template(spec, spectrum)  # It can refuse, and should before the slow step.
 
-    prepared |= {"k": spectrum.k, "power": spectrum.power, "data_modes": compute_data_modes()}
+    prepared |= {"k": spectrum.k, "power": spectrum.power, "sigma8": np.array(spectrum.sigma8)}
+    prepared["data_modes"] = compute_data_modes()
     require_line_of_sight(Overdensity(model.modes, prepared["data_modes"]), spec.data.line_of_sight)
     if "shot_noise" in prepared:
         prepared["noise_floor"] = prepared["shot_noise"]
@@ -61,7 +62,6 @@ def read_inputs(spec: FieldLevelSpec, runtime: Runtime) -> Arrays:
         "grid_size": model.modes.grid_size,
         "particles": model.particles,
         "memory_bytes": model.memory_bytes,
-        "sigma8": spectrum.sigma8,
         "bao_scale": spectrum.bao_scale,
     }
     return prepared | {name: np.array(value) for name, value in facts.items()}
