@@ -1,5 +1,6 @@
 """Turn a job file or a dictionary into a spec, with errors that name the setting."""
 
+import re
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +14,9 @@ from bao_service.specs.base import JobSpec
 
 Spec = TypeVar("Spec", bound=JobSpec)
 Locate = Callable[[Path], Path]
+
+# Pydantic's labels for the two forms of a setting that takes a number or a list.
+_FORM = re.compile(r"(constrained-)?float|list\[.*")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -30,13 +34,21 @@ def validate(schema: type[Spec], settings: dict[str, Any], locate: Locate) -> Sp
     try:
         return schema.model_validate(settings, context={"locate": locate})
     except ValidationError as error:
-        problems = [_describe(problem) for problem in error.errors()]
+        problems = [_describe(each) for each in error.errors() if not _of_the_other_form(each)]
         more = f" (and {len(problems) - 2} more)" if len(problems) > 2 else ""
         raise InputError("\n".join(problems[:2]) + more) from None
 
 
+def _of_the_other_form(problem: ErrorDetails) -> bool:
+    """Whether it only says that a list is no number, or the reverse, where either may be given."""
+    last = str(problem["loc"][-1]) if problem["loc"] else ""
+    given_list = isinstance(problem["input"], list)
+    return bool(_FORM.fullmatch(last)) and given_list != last.startswith("list")
+
+
 def _describe(problem: ErrorDetails) -> str:
-    setting = ".".join(map(str, problem["loc"])) or "job"
+    keys = (key for key in map(str, problem["loc"]) if not _FORM.fullmatch(key))
+    setting = ".".join(keys) or "job"
     match problem["type"]:
         case "missing":
             return f"{setting} is required"
