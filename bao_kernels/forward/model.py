@@ -17,6 +17,9 @@ from bao_kernels.orders import with_defaults
 
 _DEFAULT_WIDTH = 4  # Its error is below that of the particle lattice, at any oversampling.
 _SCALARS_PER_MODE, _SCALARS_PER_OPERATOR = 80, 10  # A sampler's vectors; copies of each operator.
+# Redshift space has a shell for every eight modes, and a gradient holds six doubles for each shell
+# and pair of fields.
+_BYTES_PER_PRODUCT = 6
 
 
 class ForwardModel:
@@ -93,7 +96,9 @@ class ForwardModel:
     def memory_bytes(self) -> int:
         """Roughly the size of all arrays that a chain on this model holds."""
         per_mode = _SCALARS_PER_MODE + _SCALARS_PER_OPERATOR * len(self.operator_names)
-        return (self._basis.scalars + per_mode * len(self.modes)) * self.workspace.real.itemsize
+        scalars = self._basis.scalars + per_mode * len(self.modes)
+        products = self.in_redshift_space * (len(self.operator_names) + 1) ** 2 * len(self.modes)
+        return scalars * self.workspace.real.itemsize + _BYTES_PER_PRODUCT * products
 
     @property
     def differentiable(self) -> bool:

@@ -18,6 +18,11 @@ class Expansion(Section):
     oversampling: float = Field(default=1.5, ge=1, le=4)
     """Particles along a side, over ΛL/π. By default 1.75 if anything is of third order."""
 
+    @property
+    def cost_per_particle(self) -> float:
+        """Roughly, relative to that at second order."""
+        return 1 + 0.4 * (self.bias_order, self.lpt_order).count(3)
+
     @model_validator(mode="before")
     @classmethod
     def _follow_the_order(cls, given: Any) -> Any:

@@ -50,7 +50,8 @@ def estimate(spec: FieldLevelSpec, prepared: Arrays, executor: Executor) -> Esti
     plan = sampling_plan(spec, prepared, executor)
     layout, rounds, cells = plan.layout, plan.rounds, int(prepared["grid_size"]) ** 3
     gradients = _GRADIENTS_PER_DRAW * (rounds.warmup + plan.expected_draws) * layout.chains
-    core_seconds = gradients * _GRADIENT_SECONDS_PER_PARTICLE * int(prepared["particles"])
+    seconds_per_particle = _GRADIENT_SECONDS_PER_PARTICLE * spec.model.cost_per_particle
+    core_seconds = gradients * seconds_per_particle * int(prepared["particles"])
     snapshots = rounds.max_draws // plan.snapshot_every if plan.snapshot_every else 0
     chain_bytes = (
         (ROUNDS_AHEAD + 4) * _CHECKPOINT_BYTES_PER_CELL * cells
