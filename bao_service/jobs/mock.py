@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bao_kernels.errors import InputError
 from bao_service.executors.base import Executor
 from bao_service.jobs.estimates import MIN_BYTES_PER_CELL, Estimate, require_memory
 from bao_service.jobs.job import Job, Runtime
@@ -89,6 +90,9 @@ def prepare(spec: MockSpec, runtime: Runtime) -> Arrays:
     from bao_service.jobs.spectrum import fiducial_spectrum, template_of
 
     settings, truth = spec.mock, truth_of(spec.mock)
+    steepest = settings.sigma_eps2 + min(settings.sigma_eps_mu, 0)
+    if 1 + steepest * truth.cutoff**2 <= 0:
+        raise InputError("mock.sigma_eps2 and sigma_eps_mu make the noise vanish below the cutoff.")
     cells = (truth.cutoff * settings.box / np.pi) ** 3
     require_memory(MIN_BYTES_PER_CELL * cells, runtime.executor, "Lower mock.cutoff or mock.box.")
     model = model_of(settings)
@@ -108,8 +112,9 @@ def prepare(spec: MockSpec, runtime: Runtime) -> Arrays:
 def estimate(spec: MockSpec, prepared: Arrays, executor: Executor) -> Estimate:
     """Count the particles of the model and the tracers."""
     size, tracers = int(prepared["size"]), float(prepared["tracers"])
+    seconds_per_particle = _SECONDS_PER_PARTICLE * spec.mock.cost_per_particle
     return Estimate(
-        seconds=_SECONDS_PER_PARTICLE * int(prepared["particles"]) + _SECONDS_PER_TRACER * tracers,
+        seconds=seconds_per_particle * int(prepared["particles"]) + _SECONDS_PER_TRACER * tracers,
         memory_bytes=int(prepared["memory_bytes"]) + int(24 * tracers),
         disk_bytes=int(12 * (size**3 + tracers)),
         layout=f"a {size}³ grid" + f" and about {tracers:,.0f} tracers" * spec.mock.catalog,

@@ -122,6 +122,10 @@ class CompareSpec(JobSpec):
             raise ValueError("model.wiggle_amplitude must equal mock.wiggle_amplitude")
         self.reconstruction.require_redshift_space(self.source.line_of_sight)
         self.fit.require_space(self.source.line_of_sight)
-        if self.field_level == "none":
+        sampled, on_tracers = self.field_level != "none", self.field_level != "grid"
+        self.priors.require_usable(sampled=sampled, on_tracers=on_tracers)
+        if self.mock and on_tracers:
+            self.mock.require_white_noise()
+        if not sampled:
             self.refuse_unused(("sampler",), "has no effect with field_level = 'none'")
         return self

@@ -52,8 +52,8 @@ class CoverageSampler(Sampler):
     max_draws: int = Field(default=2000, ge=4, le=10**6)
     """Otherwise stop at this many draws per chain, and count the mock as unconverged."""
     converge: list[str] | None = Field(default=None, min_length=1)
-    """Besides the BAO scales. By default `f` if it is tested, and with `from_priors` also
-    `noise_power` and `b_delta`."""
+    """Besides the BAO scales. By default `f` and `sigma8` if they are tested, and with
+    `from_priors` also `noise_power` and `b_delta`."""
 
     @model_validator(mode="after")
     def _keeps_no_fields(self) -> Self:
@@ -110,12 +110,14 @@ class CoverageSpec(JobSpec):
         f_is_free = self.mock.line_of_sight and not isinstance(self.priors.f, float)
         if f_is_free and not (self.mock.catalog or self.priors.rescale):
             default += ("f",)
+        default += ("sigma8",) * self.priors.sigma8
         return tuple(dict.fromkeys([*self.scales[:2], *(self.sampler.converge or default)]))
 
     def tested(self, growth_measured: bool) -> tuple[str, ...]:
         """Return the parameters of field level whose errors are tested."""
         drawn = self.must_converge if self.mock.from_priors else ()
-        return tuple(dict.fromkeys([*self.scales, *drawn, *["f"] * growth_measured]))
+        measured = ["f"] * growth_measured + ["sigma8"] * self.priors.sigma8
+        return tuple(dict.fromkeys([*self.scales, *drawn, *measured]))
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -126,6 +128,9 @@ class CoverageSpec(JobSpec):
             raise ValueError("a coverage job fits with fit.template = 'damped' only")
         self.reconstruction.require_redshift_space(mock.line_of_sight)
         self.fit.require_space(mock.line_of_sight)
+        priors.require_usable(sampled=self.sampled, on_tracers=mock.catalog)
+        if mock.catalog:
+            mock.require_white_noise()
         if not self.fitted:
             self.refuse_unused(("reconstruction", "fit"), "has no effect without a fit to P(k)")
         if not self.sampled:

@@ -14,6 +14,11 @@ from bao_service.specs.mock import Scale
 # Modes across the cutoff sphere. Fewer cannot resolve a wiggle; more overflow any one machine.
 MIN_GRID, MAX_GRID = 4, 1024
 
+NO_SIGMA8_FROM_TRACERS = (
+    "priors.sigma8 is refused for discrete tracers: their skewed noise and the bias that the model "
+    "lacks mimic a higher amplitude, by many times its error."
+)
+
 Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
 
 
@@ -41,6 +46,12 @@ class Model(Expansion):
             raise ValueError("NGP assignment has no gradient to sample with; use 'nufft'")
         return self
 
+    @model_validator(mode="after")
+    def _has_an_expansion(self) -> Self:
+        if self.bias == "linear":
+            self.refuse_unused(("bias_order",), "has no effect with the linear basis")
+        return self
+
 
 class Priors(Section):
     """The priors that can be changed."""
@@ -51,7 +62,8 @@ class Priors(Section):
     """Redshift space: the bounds of the flat prior on the growth rate, by default [0, 2], or one
     value at which to hold it."""
     sigma8: bool = False
-    """Sample σ8, with the shape of the spectrum fixed, in place of `rescale`."""
+    """Sample σ8 at redshift 0, with the shape of the spectrum fixed, in place of `rescale`. Not for
+    discrete tracers."""
     bias: Literal["gaussian", "flat"] = "gaussian"
     """The prior on the bias coefficients."""
     rescale: bool | None = None
@@ -76,6 +88,15 @@ class Priors(Section):
             if sd <= 0:
                 raise ValueError(f"'coefficients': {name!r} must be [mean, sd] with sd > 0")
         return self
+
+    def require_usable(self, *, sampled: bool, on_tracers: bool) -> None:
+        """Refuse f and σ8 where field level is not run, and σ8 where it reads tracers."""
+        if not sampled and self.f is not None:
+            raise ValueError("priors.f is for field level alone; the fits take reconstruction.f")
+        if not sampled and self.sigma8:
+            raise ValueError("priors.sigma8 has no effect without field level")
+        if on_tracers and self.sigma8:
+            raise ValueError(NO_SIGMA8_FROM_TRACERS)
 
 
 class Sampler(Section):
@@ -146,9 +167,9 @@ class FieldLevelSpec(JobSpec):
     def _fits_the_space(self) -> Self:
         if self.data.line_of_sight:
             if self.model.bias == "eulerian":
-                raise ValueError("data.line_of_sight needs model.bias = 'lagrangian'")
+                raise ValueError("a line_of_sight needs model.bias = 'lagrangian'")
         elif self.priors.f is not None:
-            raise ValueError("priors.f has no effect without data.line_of_sight")
+            raise ValueError("priors.f has no effect without a line_of_sight")
         elif self.initial_field and isinstance(self.initial_field.beta, list):
             raise ValueError("two values of initial_field.beta need data.line_of_sight")
         return self

@@ -67,9 +67,16 @@ class MockSettings(Expansion):
             self.refuse_unused(anisotropic, "has no effect without 'line_of_sight'")
         elif self.beta_parallel and self.beta_perp:
             self.refuse_unused(("beta",), "has no effect beside 'beta_parallel' and 'beta_perp'")
+        if self.basis == "linear":
+            self.refuse_unused(("bias_order",), "has no effect with the linear basis")
         if self.catalog and self.noise_power == 0:
             raise ValueError("a catalogue has the density 1 / noise_power, which must not be 0")
         return self
+
+    def require_white_noise(self) -> None:
+        """Refuse the shape of the grid's noise, where only the catalogue is analysed."""
+        reason = "of [mock] has no effect on a catalogue, whose noise is Poisson"
+        self.refuse_unused(("sigma_eps2", "sigma_eps_mu"), reason)
 
 
 class MockSpec(JobSpec):

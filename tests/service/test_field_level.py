@@ -240,3 +240,30 @@ def test_third_order_bias_brings_3lpt_and_a_finer_lattice_unless_told_otherwise(
     assert orders() == (2, 1.5)
     assert orders(bias_order=3) == orders(lpt_order=3) == (3, 1.75)
     assert orders(bias_order=3, lpt_order=2, oversampling=2.0) == (2, 2.0)
+
+
+def test_third_order_is_estimated_to_cost_more_for_each_particle(make_spec, runtime):
+    second, third = (
+        make_spec(data={"grid": "delta.npy"}, model={"bias_order": order}) for order in (2, 3)
+    )
+    prepared = field_level.prepare(second, runtime)
+    seconds = [field_level.estimate(s, prepared, runtime.executor).seconds for s in (second, third)]
+    assert seconds[1] > 1.5 * seconds[0]
+
+
+def test_redshift_space_results_say_what_not_to_trust(make_spec, rng):
+    spec = make_spec(data={"grid": "delta.npy", "line_of_sight": "z"}, priors={"f": [0.5, 1.0]})
+    centres = {"beta_parallel": 1.0, "beta_perp": 1.195, "f": 0.7}
+    trace = {f"parameters/{name}": rng.normal(x, 1e-3, (2, 50)) for name, x in centres.items()}
+    stats = {"wiggle_information": 100.0, "wiggle_score": 0.0, "diverging": 0.0}
+    stats |= {"acceptance_rate": 0.8, "gradients": 10.0}
+    trace |= {f"stats/{name}": np.full((2, 50), value) for name, value in stats.items()}
+
+    def result(**facts):
+        prepared = {"sigma8": 0.5, "bao_scale": 100.0, **facts}
+        return field_level_result(spec, prepared, Samples(trace, 10), StoppingRule(spec.scales, 10))
+
+    assert result()["reason"].startswith("β⊥ reaches the edges")
+    assert result(counted=False)["growth_measured"]
+    assert not result(counted=True)["growth_measured"]
+    assert any("stabilised" in text for text in result(stabilising_exponent=0.7)["warnings"])

@@ -7,13 +7,14 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
-from bao_kernels.cosmology import growth_rate
+from bao_kernels.cosmology import growth_factor, growth_rate
 from bao_kernels.errors import InputError
 from bao_kernels.measure import Overdensity, Recipe, RedshiftSpace, power_spectrum, reconstruct
 from bao_service.api.draws import ChainSet
 from bao_service.jobs import compare, coverage
 from bao_service.jobs.coverage.ensemble import Ensemble
 from bao_service.jobs.coverage.methods import analyse
+from bao_service.jobs.coverage.parts import compare_spec
 from bao_service.jobs.coverage.plots import draw_figures
 from bao_service.jobs.coverage.result import coverage_result, mock_table
 from bao_service.jobs.kinds import parse_job
@@ -134,6 +135,20 @@ def test_coverage_judges_f_only_where_it_is_measured(spec_of, spectrum, tmp_path
     assert max(map(len, headings)) == 3
 
 
+def test_coverage_judges_a_sampled_sigma8(spec_of, spectrum, tmp_path):
+    tables = ANALYSIS | {"mock": MOCK | {"box": 150.0}, "priors": {"sigma8": True}}
+    spec, grown = spec_of("coverage", **tables), spectrum.scaled(growth_factor(0.3, 1.0) ** 2)
+    record = analyse(Ensemble(spec, grown, 1, tmp_path), 0, Mock(saved=dict))
+    outcome = record["methods"]["field_level"]["outcomes"]["sigma8"]
+    assert outcome["truth"] == pytest.approx(spectrum.sigma8)
+    assert "sigma8" in spec.must_converge
+
+
+def test_the_fits_of_a_coverage_job_leave_f_to_field_level(spec_of):
+    tables = {"mock": MOCK | {"catalog": True}, "priors": {"f": 0.7, "beta": [0.9, 1.1]}}
+    assert compare_spec(spec_of("coverage", **ANALYSIS | tables)).priors.beta == [0.9, 1.1]
+
+
 def test_each_scale_is_drawn_from_the_range(spec_of, spectrum, tmp_path):
     mock = REAL_MOCK | {"box": 100.0, "line_of_sight": "z", "beta_range": [0.9, 1.1]}
     ensemble = Ensemble(spec_of("coverage", **ANALYSIS | {"mock": mock}), spectrum, 1, tmp_path)
@@ -160,6 +175,16 @@ def test_each_scale_is_drawn_from_the_range(spec_of, spectrum, tmp_path):
         ("compare", {"mock": REAL_MOCK, "reconstruction": {"convention": "reciso"}}, "no effect"),
         ("coverage", {"mock": MOCK | {"beta_range": [0.9, 1.1]}}, "no effect"),
         ("coverage", {"priors": {"f": [0.0, 0.5]}}, "outside priors.f"),
+        ("compare", {"mock": MOCK | {"f": 2.5}}, "outside priors.f"),
+        ("compare", {"priors": {"sigma8": True}}, "discrete tracers"),
+        ("compare", {"priors": {"f": 0.7}, "field_level": "none"}, "take reconstruction.f"),
+        ("compare", {"priors": {"sigma8": True}, "field_level": "none"}, "without field level"),
+        ("compare", {"mock": MOCK | {"sigma_eps_mu": 5.0}}, "noise is Poisson"),
+        ("coverage", {"mock": MOCK | {"sigma_eps2": 5.0, "catalog": True}}, "noise is Poisson"),
+        ("coverage", {"mock": MOCK | {"sigma_eps_mu": -50.0}}, "noise vanish"),
+        ("coverage", {"model": ANALYSIS["model"] | {"bias_order": 3}}, "linear basis"),
+        ("compare", {"priors": {"f": [1.0]}}, r"^priors.f = \[1.0\]: [^\n]* 2 items[^\n]*$"),
+        ("compare", {"fit": {"damping_after": 40.0}}, "^fit.damping_after = 40.0: [^\n]* 30$"),
     ],
 )
 def test_bad_jobs_are_refused(run, tmp_path, kind, tables, message):

@@ -10,11 +10,7 @@ from bao_kernels.errors import InputError
 from bao_service.executors.base import Executor
 from bao_service.jobs import field_level, mock, reconstruction
 from bao_service.jobs.compare.parts import data_of, field_level_spec, mock_spec
-from bao_service.jobs.estimates import (
-    MIN_BYTES_PER_CELL,
-    Estimate,
-    require_memory,
-)
+from bao_service.jobs.estimates import MIN_BYTES_PER_CELL, Estimate, require_memory
 from bao_service.jobs.job import Runtime
 from bao_service.specs.compare import CompareSpec
 from bao_service.specs.field_level import Priors
@@ -50,6 +46,17 @@ def require_within_prior(true_betas: ArrayLike, priors: Priors) -> None:
     for beta in np.ravel(true_betas):
         if not low <= beta <= high:
             raise InputError(f"The mock's β = {beta:g} is outside priors.beta, {low} to {high}.")
+
+
+def require_growth_within_prior(true_f: float | None, priors: Priors) -> None:
+    """Refuse a mock whose growth rate the chains could not reach. A held one may be wrong."""
+    from bao_kernels import inference
+
+    bounds = inference.Priors.growth_rate if priors.f is None else priors.f
+    if true_f is not None and isinstance(bounds, list | tuple):
+        low, high = bounds
+        if not low <= true_f <= high:
+            raise InputError(f"The mock's f = {true_f:.3g} is outside priors.f, {low} to {high}.")
 
 
 def prepare(spec: CompareSpec, runtime: Runtime) -> Arrays:
@@ -120,6 +127,8 @@ def _prepare_mock(spec: CompareSpec, runtime: Runtime) -> dict[str, Arrays]:
     if k_max > truth.cutoff:
         raise InputError(f"model.cutoff is {k_max:g}, but the mock ends at {truth.cutoff:g} h/Mpc.")
     require_within_prior(truth.beta, spec.priors)
+    if spec.field_level != "none":
+        require_growth_within_prior(mock.growth_rate_of(spec.mock, spec.cosmology), spec.priors)
     known_bias(spec)  # It can refuse.
     drawn = mock.prepare(mock_spec(spec), runtime)
     bao_scale = LinearSpectrum(drawn["k"], drawn["power"]).bao_scale

@@ -52,6 +52,7 @@ def compare_result(spec: CompareSpec, folder: JobFolder, fits: "Fits") -> dict[s
         methods["field_level"] = _from_chains(field_level_folder(folder), scales)
         warnings += [f"Field level: {warning}" for warning in chains["warnings"]]
         measured = [*scales, *["f"] * chains.get("growth_measured", False)]
+        measured += ["sigma8"] * spec.priors.sigma8
         result["parameters"] = {name: chains["parameters"][name] for name in measured}
         result |= {key: chains[key] for key in ("cost", "growth_measured") if key in chains}
     if spec.field_level == "grid":

@@ -4,16 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from bao_service.jobs.compare.result import LABELS, Method
+from bao_service.jobs.field_level.result import SYMBOLS
 from bao_service.jobs.reconstruction import described
 
-_SYMBOLS = {
-    "beta_parallel": "β∥",
-    "beta_perp": "β⊥",
-    "alpha_parallel": "α∥",
-    "alpha_perp": "α⊥",
-    "alpha_iso": "α_iso",
-    "alpha_AP": "α_AP",
-}
 _IN_RATIOS = "beta_parallel", "beta_perp", "alpha_iso", "alpha_AP"
 
 
@@ -55,9 +48,9 @@ def _two_scales(result: dict[str, Any]) -> list[str]:
         f"k_max = {result['k_max']:g} h/Mpc. {described(result['standard_analysis'])}.",
         row("", (LABELS[name] for name in result["methods"]), "truth" if truth else ""),
     ]
-    for name, symbol in _SYMBOLS.items():
+    for name in result["methods"]["pre_reconstruction"]["parameters"]:
         cells = (_estimate(method, name) for method in methods)
-        lines.append(row(symbol, cells, f"{truth[name]:.4f}" if truth else ""))
+        lines.append(row(SYMBOLS[name], cells, f"{truth[name]:.4f}" if truth else ""))
     lines += [
         row("r(β∥, β⊥)", map(_correlation, methods)),
         row("wiggles", map(_detection, methods)),
@@ -67,7 +60,7 @@ def _two_scales(result: dict[str, Any]) -> list[str]:
         pairs = (pair.replace("_reconstruction", "").replace("_", " ") for pair in ratios)
         lines += ["Ratios of errors, with Monte Carlo errors in brackets:", row("", pairs)]
         for name in _IN_RATIOS:
-            lines.append(row(_SYMBOLS[name], (_ratio(each[name]) for each in ratios.values())))
+            lines.append(row(SYMBOLS[name], (_ratio(each[name]) for each in ratios.values())))
     return lines
 
 

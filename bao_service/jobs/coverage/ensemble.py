@@ -20,7 +20,7 @@ from bao_service.jobs.field_level.chains import forward_model, posterior_of
 from bao_service.jobs.job import Runtime
 from bao_service.jobs.mock import draw_mock, growth_rate_of, model_of, truth_of
 from bao_service.jobs.progress import Progress
-from bao_service.jobs.spectrum import template_of
+from bao_service.jobs.spectrum import growth_between, template_of
 from bao_service.specs.cosmology import Cosmology
 from bao_service.specs.coverage import CoverageSpec
 from bao_service.specs.field_level import FieldLevelSpec
@@ -84,6 +84,9 @@ class Ensemble:
         named = named_scales(*betas)
         if (f := growth_rate_of(settings, self.spec.cosmology)) is not None:
             named["f"] = f
+        if self.spec.priors.sigma8:
+            growth = growth_between(self.spec.cosmology, settings.redshift, 0.0)
+            named["sigma8"] = self.spectrum.sigma8 * growth
         if not settings.catalog:
             return DrawnMock(named, mock.grid, {}, job, rng)
         positions = poisson_catalogue(mock.noiseless, settings.box, 1 / truth.noise_power, rng)

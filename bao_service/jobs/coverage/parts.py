@@ -29,9 +29,10 @@ def field_level_spec(spec: CoverageSpec, data_file: Path = Path()) -> FieldLevel
 
 def compare_spec(spec: CoverageSpec) -> CompareSpec:
     """Return the comparison that fits P(k) to one mock."""
-    shared = "cosmology", "model", "priors", "reconstruction", "fit"
+    shared = "cosmology", "model", "reconstruction", "fit"
     settings = {name: getattr(spec, name) for name in shared}
     settings |= {"mock": mock_settings(spec), "field_level": "none"}
+    settings["priors"] = {"beta": spec.priors.beta}  # The others are those of field level.
     return validate(CompareSpec, settings, Path)
 
 

@@ -10,7 +10,7 @@ from bao_kernels.errors import InputError
 from bao_service.executors.base import Executor
 from bao_service.executors.local import LocalExecutor
 from bao_service.jobs import compare, field_level, mock
-from bao_service.jobs.compare.plan import require_within_prior
+from bao_service.jobs.compare.plan import require_growth_within_prior, require_within_prior
 from bao_service.jobs.coverage.parts import compare_spec, field_level_spec, mock_settings
 from bao_service.jobs.estimates import (
     INTERPRETER_BYTES,
@@ -88,9 +88,8 @@ def _require_within_analysis(spec: CoverageSpec) -> None:
             f"model.cutoff is {cutoff:g}, but the mocks end at {truth.cutoff:g} h/Mpc."
         )
     require_within_prior(spec.mock.beta_range or truth.beta, spec.priors)
-    f, bounds = mock.growth_rate_of(spec.mock, spec.cosmology), spec.priors.f
-    if f is not None and isinstance(bounds, list) and not bounds[0] <= f <= bounds[1]:
-        raise InputError(f"The mocks' f = {f:.3g} is outside priors.f, {bounds[0]} to {bounds[1]}.")
+    if spec.sampled:
+        require_growth_within_prior(mock.growth_rate_of(spec.mock, spec.cosmology), spec.priors)
 
 
 def _try_field_level(spec: CoverageSpec, spectrum: "LinearSpectrum", runtime: Runtime) -> Arrays:

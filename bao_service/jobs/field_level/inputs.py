@@ -12,13 +12,14 @@ from bao_kernels.measure import Overdensity, require_line_of_sight
 from bao_kernels.mesh import Modes, catalogue_modes, grid_modes
 from bao_service.jobs.estimates import MIN_BYTES_PER_CELL, require_memory
 from bao_service.jobs.field_level.chains import chain_maker, forward_model, wiggle_template
+from bao_service.jobs.field_level.result import are_tracers
 from bao_service.jobs.job import Runtime
 from bao_service.jobs.progress import Observer
 from bao_service.jobs.spectrum import fiducial_spectrum, growth_between
 from bao_service.jobs.tracers import read_tracers, shot_noise_of
 from bao_service.readers import Catalogue, read_grid
 from bao_service.specs.data import Data
-from bao_service.specs.field_level import FieldLevelSpec, InitialField
+from bao_service.specs.field_level import NO_SIGMA8_FROM_TRACERS, FieldLevelSpec, InitialField
 from bao_service.store.formats import Arrays
 
 _STABILISING_BYTES_PER_CELL = 360
@@ -32,11 +33,8 @@ def read_inputs(spec: FieldLevelSpec, runtime: Runtime) -> Arrays:
     require_memory(model.memory_bytes, runtime.executor, remedy)
 
     compute_data_modes, prepared = _read_data(spec.data, model.modes, runtime.observer)
-    if spec.priors.sigma8 and ("shot_noise" in prepared or prepared["counted"]):
-        raise InputError(
-            "priors.sigma8 is refused for discrete tracers: their skewed noise and the bias that "
-            "the model lacks mimic a higher amplitude, by many times its error."
-        )
+    if spec.priors.sigma8 and are_tracers(prepared):
+        raise InputError(NO_SIGMA8_FROM_TRACERS)
     if initial := spec.initial_field:
         growth = growth_between(spec.cosmology, initial.redshift, spec.data.redshift)
         prepared["initial_modes"] = growth * _read_initial_field(initial, model.modes)

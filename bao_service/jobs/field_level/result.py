@@ -9,7 +9,15 @@ from bao_service.jobs.sampling import Samples
 from bao_service.specs.field_level import FieldLevelSpec
 from bao_service.store.formats import Arrays
 
-_SYMBOLS = {"beta": "β", "beta_parallel": "β∥", "beta_perp": "β⊥"}
+SYMBOLS = {
+    "beta": "β",
+    "beta_parallel": "β∥",
+    "beta_perp": "β⊥",
+    "alpha_parallel": "α∥",
+    "alpha_perp": "α⊥",
+    "alpha_iso": "α_iso",
+    "alpha_AP": "α_AP",
+}
 CONVENTIONS = {
     "beta": "r_s / r_fid, which is 1 / alpha of the usual BAO fit",
     "units": "lengths in Mpc/h, wavenumbers in h/Mpc, power in (Mpc/h)^3",
@@ -18,6 +26,11 @@ CONVENTIONS = {
     "bias_and_noise": "of the stabilised data, if there is a stabilising_exponent",
     "gradients": "summed over chains; a forward pass alone counts as half",
 }
+
+
+def are_tracers(prepared: Arrays) -> bool:
+    """Whether the data are known to be discrete tracers, or look like them."""
+    return "shot_noise" in prepared or bool(prepared.get("counted", False))
 
 
 def field_level_result(
@@ -33,7 +46,10 @@ def field_level_result(
         summary["converged"] = rule.converged(name, summary)
     significance = wiggle_significance(stats)
     low, high = spec.priors.beta
-    reasons = (why_unconstrained(significance, draws[name], (low, high)) for name in spec.scales)
+    reasons = (
+        why_unconstrained(significance, draws[name], (low, high), name=SYMBOLS[name])
+        for name in spec.scales
+    )
     if reason := next(filter(None, reasons), None):
         verdict = "unconstrained"
     else:
@@ -42,15 +58,16 @@ def field_level_result(
     chains, length = stats["diverging"].shape
     divergences = int(stats["diverging"].sum())
     warnings = _warnings(summaries, rule, chains, divergences)
-    if "stabilising_exponent" in prepared and (spec.priors.coefficients or spec.priors.noise_power):
+    stated = spec.priors.coefficients or spec.priors.noise_power or spec.priors.f is not None
+    if "stabilising_exponent" in prepared and stated:
         warnings.append(
-            "The stated priors applied to the stabilised field, whose bias and noise differ from "
-            "the tracers'. If they describe the tracers, set priors.stabilise_noise = false."
+            "The stated priors applied to the stabilised field, whose bias, noise and any f differ "
+            "from the tracers'. If they describe the tracers, set priors.stabilise_noise = false."
         )
     growth = {}
     if spec.data.line_of_sight:
         rescaled = "rescale_0" in draws
-        measured = "f" in draws and not rescaled and "shot_noise" not in prepared
+        measured = "f" in draws and not rescaled and not are_tracers(prepared)
         growth = {
             "growth_measured": measured,
             "scales_correlation": np.corrcoef([draws[n].ravel() for n in spec.scales])[0, 1],
@@ -85,14 +102,14 @@ def field_level_result(
 
 
 def _convergence(summaries: Summaries, rule: StoppingRule, significance: float) -> tuple[str, str]:
-    scales = {_SYMBOLS[name]: summaries[name] for name in rule.parameters}
+    scales = {SYMBOLS[name]: summaries[name] for name in rule.parameters}
     if rule.met(summaries):
         values = " and ".join(
             f"{name} = {s['mean']:.4f} ± {s['sd']:.4f}" for name, s in scales.items()
         )
         return "converged", f"{values}, with the wiggles detected at {significance:.1f}σ."
     lagging = next(name for name in rule.parameters if not rule.converged(name, summaries[name]))
-    symbol, scale = _SYMBOLS[lagging], summaries[lagging]
+    symbol, scale = SYMBOLS[lagging], summaries[lagging]
     if scale["status"] == "stuck":
         return "unconverged", f"A chain of {symbol} never moved. Try a longer sampler.warmup."
     remedy = "Raise sampler.max_draws and run again."
