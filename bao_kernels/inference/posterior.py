@@ -217,6 +217,7 @@ class FieldLevelPosterior:
         field_prior = -np.sum(point.power / variance) - self.modes.shell_counts @ np.log(variance)
         rescale_prior = -np.sum((parameters[self.rescale] / RESCALE_SD) ** 2) / 2
         # Uniform in sigma_eps and sigma_eps2 means proportional to sqrt(P_eps) at the cutoff.
+        # Redshift space has that factor for each of its two directions.
         noise_prior = parameters[self.noise][1:].sum() / 2
         total = likelihood.log_density + field_prior + rescale_prior + noise_prior
         return float(total), likelihood, variance
