@@ -166,7 +166,7 @@ def test_verdicts(make_spec, monkeypatch, rng, significance, centre, draws, verd
 
     assert result["verdict"] == verdict
     assert ("±" in result["reason"]) == (verdict == "converged")
-    assert result["warnings"] == ["These nuisance parameters have not converged: split."]
+    assert result["warnings"] == ["These other parameters have not converged: split."]
 
 
 def test_gridded_halos_without_a_shot_noise_stop_the_job(test_data, tmp_path, runtime):

@@ -125,7 +125,7 @@ def _warnings(summaries: Summaries, rule: StoppingRule, chains: int, divergences
     warnings = []
     lagging = [n for n, s in summaries.items() if not s["converged"] and n not in rule.parameters]
     if lagging:
-        warnings.append(f"These nuisance parameters have not converged: {', '.join(lagging)}.")
+        warnings.append(f"These other parameters have not converged: {', '.join(lagging)}.")
     if divergences:
         warnings.append(f"{divergences} of the trajectories diverged after warm-up.")
     if chains == 1:
