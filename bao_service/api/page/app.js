@@ -50,7 +50,10 @@ function fill(target, content, build) {
 }
 
 const write = (id, text) => fill($(id), text ?? "", (text) => (text ? [text] : []));
-const SYMBOLS = new Map([["beta", "β"], ["beta_parallel", "β∥"], ["beta_perp", "β⊥"]]);
+const SYMBOLS = new Map([
+  ["beta", "β"], ["beta_parallel", "β∥"], ["beta_perp", "β⊥"], ["alpha_parallel", "α∥"],
+  ["alpha_perp", "α⊥"], ["alpha_iso", "α_iso"], ["alpha_AP", "α_AP"],
+]);
 const symbol = (name) => SYMBOLS.get(name) ?? name;
 const fixed = (value, digits) => value?.toFixed(digits) ?? "–";
 const figure = (value, digits) => value?.toPrecision(digits) ?? "–";
