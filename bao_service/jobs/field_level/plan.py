@@ -36,7 +36,7 @@ def sampling_plan(spec: FieldLevelSpec, prepared: Arrays, executor: Executor) ->
         source=chain_source,
         layout=Layout.fit(sampler.chains, _worker_bytes(prepared), executor),
         rounds=Rounds(int(prepared["warmup"]), ROUND_DRAWS, sampler.max_draws),
-        rule=StoppingRule(spec.scales, sampler.target_ess),
+        rule=StoppingRule(spec.scales + ("sigma8",) * spec.priors.sigma8, sampler.target_ess),
         expected_draws=min(expected_draws, sampler.max_draws),
         snapshot_every=sampler.save_field_every,
         snapshot_shapes={"initial_field": [int(prepared["grid_size"])] * 3},

@@ -17,6 +17,7 @@ SYMBOLS = {
     "alpha_perp": "α⊥",
     "alpha_iso": "α_iso",
     "alpha_AP": "α_AP",
+    "sigma8": "σ8",
 }
 CONVENTIONS = {
     "beta": "r_s / r_fid, which is 1 / alpha of the usual BAO fit",
