@@ -11,7 +11,7 @@ from bao_service.jobs.mock import GRIDS
 MOCKS = {"A": MOCK_A, "B": MOCK_B}
 CUTOFFS = 0.15, 0.18, 0.2
 BOX, ESS = 2000.0, 100
-_MOCK_SEEDS = {"A": 1, "B": 2}
+MOCK_SEEDS = {"A": 1, "B": 2}
 _CHAIN_SEED = 3
 _COSMOLOGY = {"Omega_m": 0.3, "preset": "paper"}
 # These set the templates' level, on which σ(β) hardly depends. The table has the error they leave.
@@ -75,7 +75,7 @@ class Setup:
         return self.out / "mocks" / case.mock
 
     def mock_job(self, case):
-        return self._job("mock", case.mock, _MOCK_SEEDS[case.mock], mock=self._mock(case))
+        return self._job("mock", case.mock, MOCK_SEEDS[case.mock], mock=self._mock(case))
 
     def chains_job(self, case, ess):
         """Infer β from the mock's Gaussian-noise grid, whose default priors are the paper's."""
@@ -101,7 +101,7 @@ class Setup:
         return self._job(
             "compare",
             case.fits,
-            _MOCK_SEEDS[case.mock],
+            MOCK_SEEDS[case.mock],
             field_level="none",
             mock=self._mock(case),
             model={"cutoff": case.cutoff, **self._wiggles()},

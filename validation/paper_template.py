@@ -3,19 +3,22 @@
     python validation/paper_template.py
 
 The paper gives neither its fitted sine nor the weights of that fit. The forecast is the Fisher
-information of linear theory, with the bias and the noise that our chains found at each cutoff. It
-writes validation/results/paper_template.md.
+information of linear theory, with the bias and the noise that our chains found at each cutoff.
+The last rows set the offset of β beside that of the realisation's own linear field. It writes
+validation/results/paper_template.md.
 """
 
 import json
 from pathlib import Path
 
 import numpy as np
-from paper_cases import BOX, CUTOFFS, PUBLISHED, Case
-from scipy.optimize import least_squares
+from paper_cases import BOX, CUTOFFS, MOCK_SEEDS, PUBLISHED, Case
+from scipy.optimize import least_squares, minimize_scalar
 from tables import markdown_table
 
+from bao_kernels import ForwardModel
 from bao_kernels.cosmology import DampedSine, DilatedWiggles
+from bao_kernels.mocks import MOCK_A, make_mock
 from bao_service.jobs.spectrum import PAPER_TABLE
 from bao_service.readers import read_linear_power
 
@@ -46,6 +49,21 @@ def forecast(template, cutoff, row):
     return information**-0.5
 
 
+def own_offsets(sine, cutoffs):
+    """Yield the offset of the β that fits the mock's true linear field best, below each cutoff."""
+    model = ForwardModel(BOX, MOCK_A.cutoff, "linear")
+    mock = make_mock(model, sine, beta=MOCK_A.beta, bias={}, noise_power=0.0, seed=MOCK_SEEDS["A"])
+    modes = model.modes
+    power = np.bincount(modes.shell, np.abs(modes.from_grid(mock.initial)) ** 2) * modes.volume
+    for cutoff in cutoffs:
+
+        def deviance(beta, kept=modes.shell_k < cutoff):
+            expected = sine.power(modes.shell_k, beta)
+            return np.sum((power / expected + modes.shell_counts * np.log(expected))[kept])
+
+        yield minimize_scalar(deviance, bounds=(0.95, 1.03), method="bounded").x / MOCK_A.beta - 1
+
+
 def main():
     spectrum = read_linear_power(PAPER_TABLE, redshift=0.0)[0]
     table, sine = DilatedWiggles(spectrum), DampedSine.fit(spectrum)
@@ -66,6 +84,13 @@ def main():
     ]
     rows.append(["Our chains", "", *(f"{100 * row['sd']:.2f}%" for row in chains.values())])
     rows.append(["The paper", "", *(PUBLISHED[case].sd for case in chains)])
+    offsets = {
+        "our chains": [row["beta"] / row["true_beta"] - 1 for row in chains.values()],
+        "our true linear field": own_offsets(sine, [case.cutoff for case in chains]),
+    }
+    rows += [
+        [f"Offset, {name}", "", *(f"{x:+.2%}" for x in each)] for name, each in offsets.items()
+    ]
     header = ["σ(β)", "Height at 0.1 < k < 0.2", *(f"Λ = {case.cutoff}" for case in chains)]
     title = "`python validation/paper_template.py`. Heights are over the spectrum's own wiggles."
     text = "\n".join([title, *markdown_table(header, rows)])

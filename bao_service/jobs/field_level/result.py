@@ -65,6 +65,11 @@ def field_level_result(
             "The stated priors applied to the stabilised field, whose bias, noise and any f differ "
             "from the tracers'. If they describe the tracers, set priors.stabilise_noise = false."
         )
+    if spec.priors.sigma8:
+        warnings.append(
+            "σ8 rests on the non-linear terms alone, so modes above the cutoff can bias it by many "
+            "times its error. Test it with a coverage job on mocks like these data."
+        )
     growth = {}
     if spec.data.line_of_sight:
         rescaled = "rescale_0" in draws
