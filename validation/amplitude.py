@@ -39,11 +39,8 @@ def open_box(bias_order, stabilised):
     return model, data, template, Priors(shot_noise=floor, sigma8=SPECTRUM.sigma8)
 
 
-def mock_a(bias_order):
-    model, template = (
-        ForwardModel(600.0, CUTOFF, bias_order=bias_order, lpt_order=2),
-        DilatedWiggles(SPECTRUM),
-    )
+def mock_a():
+    model, template = ForwardModel(600.0, CUTOFF), DilatedWiggles(SPECTRUM)
     truth = {"beta": MOCK_A.beta, "bias": MOCK_A.bias, "noise_power": MOCK_A.noise_power}
     mock = make_mock(ForwardModel(model.box, MOCK_A.cutoff), template, seed=1, **truth)
     return model, model.modes.from_grid(mock.grid), template, Priors(sigma8=SPECTRUM.sigma8)
@@ -53,8 +50,7 @@ CASES = {
     "open, second order": lambda: open_box(2, stabilised=True),
     "open, second order, not stabilised": lambda: open_box(2, stabilised=False),
     "open, third order": lambda: open_box(3, stabilised=True),
-    "Mock A at L = 600, second order": lambda: mock_a(2),
-    "Mock A at L = 600, third-order bias": lambda: mock_a(3),
+    "Mock A at L = 600, second order": mock_a,
 }
 
 

@@ -39,7 +39,7 @@ def box(catalog, side, redshift, **more):
 
 def in_redshift_space(case):
     data = case["data"] | {"line_of_sight": "z"}
-    return {"kind": "compare", "data": data, "sampler": {"target_ess": 50}}
+    return {"kind": "compare", "data": data, "sampler": {"chains": 1, "target_ess": 50}}
 
 
 OPEN = box("pm_boxes/open_positions.npy", 1000.0, 0.5)

@@ -70,6 +70,7 @@ class Setup:
     out: Path
     box: float = BOX
     wiggle_amplitude: float = 1.0
+    chains: int = 2
 
     def mock_path(self, case):
         return self.out / "mocks" / case.mock
@@ -79,7 +80,7 @@ class Setup:
 
     def chains_job(self, case, ess):
         """Infer β from the mock's Gaussian-noise grid, whose default priors are the paper's."""
-        mock, tables = self.mock_path(case), {"sampler": {"target_ess": ess}}
+        mock, tables = self.mock_path(case), {"sampler": {"target_ess": ess, "chains": self.chains}}
         if case.variant == "sampled":  # With flat priors, as in section A.3.
             tables["sampler"]["marginalise_bias"] = False
             tables["priors"] = {"bias": "flat"}
