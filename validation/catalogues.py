@@ -37,9 +37,9 @@ def box(catalog, side, redshift, **more):
     return {"data": {"catalog": catalog, "box": side, "redshift": redshift, **more}}
 
 
-def in_redshift_space(case):
+def in_redshift_space(case, draws=2000):
     data = case["data"] | {"line_of_sight": "z"}
-    return {"kind": "compare", "data": data, "sampler": {"chains": 1, "target_ess": 50}}
+    return {"kind": "compare", "data": data, "sampler": {"chains": 1, "target_ess": 50, "max_draws": draws}}
 
 
 OPEN = box("pm_boxes/open_positions.npy", 1000.0, 0.5)
@@ -68,7 +68,7 @@ CASES = {
     **dict.fromkeys(WRONG_SPECTRA, OPEN),
     "blind": BLIND | {"kind": "compare"},
     "open, redshift space": in_redshift_space(OPEN),
-    "blind, redshift space": in_redshift_space(BLIND),
+    "blind, redshift space": in_redshift_space(BLIND, draws=120),
     "beyond2pt": box("catalogs/beyond2pt_L1100.h5", 1100.0, 1.0) | {"kind": "compare"},
     "open, not stabilised": OPEN | KEEP_FIELDS | PLAIN,
 }

@@ -35,6 +35,7 @@ def parse_arguments():
     add("--out", type=Path, help="the jobs' folder: runs/paper, or a temporary one for a trial")
     add("--ess", type=int, default=100, help="effective samples of β; more extend the chains")
     add("--chains", type=int, default=2, help="for each case; each has its own warm-up")
+    add("--warmup", type=int, help="iterations of each chain, in place of the default")
     add("--again", action="store_true", help="also run tabulated parts whose folders are gone")
     add("--box", type=float, default=2000.0, help="in Mpc/h, for a trial")
     add("--wiggle-amplitude", type=float, default=1.0, help="for a trial")
@@ -67,7 +68,7 @@ def main(options):
             sys.exit("A trial writes nothing into the repository, so choose an --out outside it.")
         out = parent / f"trial-{box:g}-{amplitude:g}"
         table = Table(out, out, box, amplitude)
-    setup = Setup(out, box, amplitude, options.chains)
+    setup = Setup(out, box, amplitude, options.chains, options.warmup)
 
     parts = {}
     for case in (CASES[name] for name in options.cases or CASES):

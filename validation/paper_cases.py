@@ -71,6 +71,7 @@ class Setup:
     box: float = BOX
     wiggle_amplitude: float = 1.0
     chains: int = 2
+    warmup: int | None = None
 
     def mock_path(self, case):
         return self.out / "mocks" / case.mock
@@ -80,7 +81,8 @@ class Setup:
 
     def chains_job(self, case, ess):
         """Infer β from the mock's Gaussian-noise grid, whose default priors are the paper's."""
-        mock, tables = self.mock_path(case), {"sampler": {"target_ess": ess, "chains": self.chains}}
+        sampler = {"target_ess": ess, "chains": self.chains, "warmup": self.warmup}
+        mock, tables = self.mock_path(case), {"sampler": sampler}
         if case.variant == "sampled":  # With flat priors, as in section A.3.
             tables["sampler"]["marginalise_bias"] = False
             tables["priors"] = {"bias": "flat"}
