@@ -39,7 +39,11 @@ def box(catalog, side, redshift, **more):
 
 def in_redshift_space(case, draws=2000):
     data = case["data"] | {"line_of_sight": "z"}
-    return {"kind": "compare", "data": data, "sampler": {"chains": 1, "target_ess": 50, "max_draws": draws}}
+    return {
+        "kind": "compare",
+        "data": data,
+        "sampler": {"chains": 1, "target_ess": 50, "max_draws": draws},
+    }
 
 
 OPEN = box("pm_boxes/open_positions.npy", 1000.0, 0.5)
