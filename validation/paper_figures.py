@@ -72,7 +72,7 @@ def _offsets_and_errors(chains):
         _points(right, errors, **style)
     left.axhline(0, color="k", ls="--", lw=1)
     right.plot(*zip(*_PUBLISHED_SD.items(), strict=True), "x", color=GREY, label="the paper")
-    right.set_ylim(bottom=0)
+    right.set_ylim(0, 1.1 * right.get_ylim()[1])
     _against_cutoff(left, r"$\beta / \beta_0 - 1$ [%]", legend=False)
     _against_cutoff(right, r"$\sigma_\mathrm{F}(\beta)$ [%]")
     _title(left)
@@ -92,7 +92,7 @@ def _reconstruction(fits):
         ]
         _points(right, points, label=LABELS[stage], color=colour, marker=marker)
     left.set(xlabel=K_LABEL, ylabel=r"$P / P_\mathrm{smooth}$, mean of mocks at the best $\beta$")
-    right.set_ylim(bottom=0)
+    right.set_ylim(0, 1.1 * right.get_ylim()[1])
     _against_cutoff(right, r"$\sigma_\mathrm{PS}(\beta)$ [%]")
     _title(left, max(fits))
     return figure
