@@ -27,6 +27,9 @@ _LENGTHS, _WARMUP_LENGTHS = (2.4, 4.0), (1.6, 2.8)
 _FREE_LENGTHS, _MANY_UNKNOWNS = (1.9, 3.1), 100_000
 _MOST_STEPS = 60
 _LONGEST_STEP = 1.3  # Stays stable where the curvature is twice the highest met in warm-up.
+# The curvature of sampled coefficients is inversely proportional to the noise. A longer step would
+# keep a small box's chain out of its tail of low noise.
+_LONGEST_STEP_WITH_BIAS = 0.65
 _PERSISTENCE = 0.75  # Of the momenta, except those of the BAO scales, which are not slow.
 _STREAM = 1  # Seeds are padded with zeros, so without it a chain could repeat a mock's numbers.
 _ENERGY_ERROR = 0.25  # Typical size; the acceptance rate is then near 0.85.
@@ -198,7 +201,8 @@ class FieldLevelChain:
             extra, transition = self._exact_step(rng, _WARMUP_LENGTHS)
             wanted, memory = _ENERGY_ERROR, BLOCK if left >= 2 * BLOCK else self.warmup
         step_size = self._step_size.adapted(transition.energy_error, wanted, memory)
-        self._step_size = step_size._replace(value=min(step_size.value, _LONGEST_STEP))
+        longest = _LONGEST_STEP if self._posterior.marginalise_bias else _LONGEST_STEP_WITH_BIAS
+        self._step_size = step_size._replace(value=min(step_size.value, longest))
         wanted_later = left > 2 * BLOCK
         self._centre = (
             self._centre.including(self._point.delta, iteration) if wanted_later else LaggedMean()
