@@ -138,7 +138,7 @@ def _stopping_on_signals(wall_time: int | None) -> Iterator[None]:
         signal.signal(signal.SIGTERM, lambda *_: None)
         raise _Terminated(number)
 
-    def repeat_if_lost(lost: "sys.UnraisableHookArgs") -> None:
+    def repeat_if_lost(lost: sys.UnraisableHookArgs) -> None:
         # Python drops an exception raised inside a C callback, and Numba compiles with those.
         if not isinstance(stop := lost.exc_value, _Terminated):
             return usual_hook(lost)

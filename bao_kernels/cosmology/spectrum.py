@@ -27,7 +27,7 @@ class LinearSpectrum:
         is_zero = k == 0
         return np.where(is_zero, 0.0, np.exp(self._log_power(np.log(k + is_zero))))
 
-    def scaled(self, factor: float) -> "LinearSpectrum":
+    def scaled(self, factor: float) -> LinearSpectrum:
         """Return the spectrum with its power multiplied by `factor`, such as D²."""
         return LinearSpectrum(self.k, factor * self.power)
 

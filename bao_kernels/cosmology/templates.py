@@ -98,7 +98,7 @@ class DampedSine(WiggleTemplate):
     k_D: float
 
     @classmethod
-    def fit(cls, spectrum: LinearSpectrum, amplitude: float = 1.0) -> "DampedSine":
+    def fit(cls, spectrum: LinearSpectrum, amplitude: float = 1.0) -> DampedSine:
         """Fit the wiggles of `spectrum`, then multiply A by `amplitude`.
 
         Every Fourier mode with 0.04 < k < 0.3 has equal weight.

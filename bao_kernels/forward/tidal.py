@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +46,7 @@ class TidalInvariants:
     ) -> None:  # fmt: skip
         self._size, self._workspace = size, workspace
         ends = np.cumsum([0, linear, 2, 4 * cubic, 3 * curl]).tolist()
-        self.linear, self.quadratic, self.cubic, self.curl = map(slice, ends, ends[1:])
+        self.linear, self.quadratic, self.cubic, self.curl = starmap(slice, pairwise(ends))
         self._linear, self._cubic, self._curl = linear, cubic, curl
         self.scalars = (ends[-1] + 6 + 6 * cubic) * size**3
         self._trace = np.repeat([[1], [0]], 3, axis=0).astype(workspace.real)

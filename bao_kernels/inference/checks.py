@@ -61,7 +61,7 @@ class NoiseMonitor(NamedTuple):
     draws: int = 0
     typical: Any = 0.0  # A running mean of ln P_eps at k = 0 and at the cutoff.
 
-    def checked(self, posterior: FieldLevelPosterior, point: Point) -> "NoiseMonitor":
+    def checked(self, posterior: FieldLevelPosterior, point: Point) -> NoiseMonitor:
         """Take in a draw, and raise `NoiseCollapseError` if the noise has collapsed."""
         priors = posterior.priors
         if priors.shot_noise or (priors.noise_power and not priors.counted):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, lru_cache
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -82,7 +83,8 @@ class FieldLevelPosterior:
         sampled = 0 if marginalise_bias else len(model.operator_names)
         sizes = len(directions), priors.rescale_terms, samples_growth, len(directions) + 1, sampled
         ends = np.cumsum([0, *sizes]).tolist()
-        self.scales, self.rescale, self.growth, self.noise, self.bias = map(slice, ends, ends[1:])
+        parts = starmap(slice, pairwise(ends))
+        self.scales, self.rescale, self.growth, self.noise, self.bias = parts
         self.rescale_basis = self.smooth_basis(priors.rescale_terms)
         self.bounds = np.tile([-np.inf, np.inf], (self.bias.stop, 1))
         self.bounds[self.scales], self.bounds[self.growth] = priors.beta, priors.growth_rate

@@ -119,7 +119,7 @@ class Modes:
         """|k| of every mode."""
         return self.shell_k[self.shell]
 
-    def index_in(self, larger: "Modes") -> np.ndarray:
+    def index_in(self, larger: Modes) -> np.ndarray:
         """Return the place of each mode in a larger sphere's vector."""
         n_x, n_y, n_z = self.wavenumbers()
         return larger.runs[n_z, n_y + larger.reach, 0] + n_x

@@ -54,7 +54,7 @@ def kernel(function: Callable[..., Any]) -> Any:
         with FileLock(folder / f"{function.__name__}.lock"):
             try:
                 return load_or_compile(signature)
-            except (pickle.UnpicklingError, EOFError):
+            except pickle.UnpicklingError, EOFError:
                 for damaged in folder.glob(f"*/*.{function.__name__}-*"):
                     damaged.unlink()
                 return load_or_compile(signature)

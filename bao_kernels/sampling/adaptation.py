@@ -11,7 +11,7 @@ class StepSize(NamedTuple):
     value: float
     updates: int = 0
 
-    def adapted(self, energy_error: float, wanted: float, memory: int) -> "StepSize":
+    def adapted(self, energy_error: float, wanted: float, memory: int) -> StepSize:
         """Learn from one trajectory, weighing at most `memory` earlier ones against it.
 
         Unlike the acceptance rate, the size of the error still tells how far off a very short step
@@ -33,7 +33,7 @@ class Moments(NamedTuple):
     def empty(cls) -> Self:
         return cls(0, 0.0, 0.0)
 
-    def including(self, draw: np.ndarray) -> "Moments":
+    def including(self, draw: np.ndarray) -> Moments:
         draws, deviation = self.draws + 1, draw - self.mean
         scatter = self.scatter + np.abs(deviation) ** 2 * (self.draws / draws)
         return Moments(draws, draw - deviation * (self.draws / draws), scatter)

@@ -109,7 +109,7 @@ def delete(job_id: JobId) -> None:
 
 
 @contextmanager
-def _client() -> Iterator["Client"]:
+def _client() -> Iterator[Client]:
     from bao_client import Client, ClientError, InvalidInputError
     from bao_client.display import printable
 
@@ -120,7 +120,7 @@ def _client() -> Iterator["Client"]:
         fail(f"Error: {printable(str(error))}", 2 if isinstance(error, InvalidInputError) else 1)
 
 
-def _watch(job: "Job") -> None:
+def _watch(job: Job) -> None:
     try:
         job.wait()
     except KeyboardInterrupt:

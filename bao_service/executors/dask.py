@@ -65,7 +65,7 @@ class DaskWorker:
         try:
             address = self._marker.read_text()
             return bool(address) and not self._client.nthreads([address])
-        except (OSError, RuntimeError):  # It is not running, or the scheduler has gone.
+        except OSError, RuntimeError:  # It is not running, or the scheduler has gone.
             return False
 
     def _outcome(self) -> int:
@@ -73,7 +73,7 @@ class DaskWorker:
             return LOST
         try:
             return self._future.result()
-        except (distributed.KilledWorker, distributed.CancelledError):
+        except distributed.KilledWorker, distributed.CancelledError:
             return LOST
         except Exception as error:
             raise BaofieldError(

@@ -52,6 +52,6 @@ def load_job(path: Path) -> JobSpec:
     return parse_job(read_toml(path), lambda name: (path.parent / name.expanduser()).absolute())
 
 
-def runner_of(spec: JobSpec) -> "Runner":
+def runner_of(spec: JobSpec) -> Runner:
     """Import the runner of a job's kind."""
     return cast("Runner", import_module(KINDS[spec.kind].runner))

@@ -33,7 +33,7 @@ _CONVENTIONS = {
 }
 
 
-def truth_of(settings: MockSettings) -> "Preset":
+def truth_of(settings: MockSettings) -> Preset:
     """Return the values that a [mock] table gives, or takes from its preset."""
     from bao_kernels.mocks import MOCK_A, MOCK_B, Preset
 
@@ -59,9 +59,9 @@ def growth_rate_of(settings: MockSettings, cosmology: Cosmology) -> float | None
 
 
 def draw_mock(
-    settings: MockSettings, cosmology: Cosmology, model: "ForwardModel",
-    template: "WiggleTemplate", seed: int, beta: "Scales | None" = None,
-) -> "Mock":  # fmt: skip
+    settings: MockSettings, cosmology: Cosmology, model: ForwardModel,
+    template: WiggleTemplate, seed: int, beta: Scales | None = None,
+) -> Mock:  # fmt: skip
     """Draw the fields of a [mock] table, with its own BAO scale unless another is given."""
     from bao_kernels.mocks import make_mock
 
@@ -73,7 +73,7 @@ def draw_mock(
     )  # fmt: skip
 
 
-def model_of(settings: MockSettings, threads: int = 1) -> "ForwardModel":
+def model_of(settings: MockSettings, threads: int = 1) -> ForwardModel:
     """Return the forward model of a [mock] table."""
     from bao_kernels.forward import ForwardModel
 
@@ -178,7 +178,7 @@ def summary(result: dict[str, Any]) -> list[str]:
     return [*lines, f"Files: {', '.join(result['files'])}."]
 
 
-def figures(folder: JobFolder) -> dict[str, "Figure"]:
+def figures(folder: JobFolder) -> dict[str, Figure]:
     """Draw a slice of the grid and of the initial field."""
     from bao_kernels.mesh import Modes
     from bao_service.report.fields import slices

@@ -32,7 +32,7 @@ class Layout:
     @classmethod
     def fit(
         cls, chains: int, worker_bytes: int, executor: Executor, max_workers: int | None = None
-    ) -> "Layout":
+    ) -> Layout:
         """Give each chain its own worker, unless cores or memory make them take turns."""
         workers = min(chains, max_workers or chains)
         if executor.remote_threads:
@@ -90,7 +90,7 @@ class Pool:
         self._committed_at_start: dict[int, int] = {}
         self._fruitless = dict.fromkeys(range(len(assignments)), 0)
 
-    def __enter__(self) -> "Pool":
+    def __enter__(self) -> Pool:
         return self
 
     def __exit__(self, *_: object) -> None:

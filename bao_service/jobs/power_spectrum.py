@@ -80,7 +80,7 @@ def summary(result: dict[str, Any]) -> list[str]:
     ]
 
 
-def figures(folder: JobFolder) -> dict[str, "Figure"]:
+def figures(folder: JobFolder) -> dict[str, Figure]:
     """Draw the spectrum."""
     from bao_service.report.power import spectra
 

@@ -28,7 +28,7 @@ def power_conventions(line_of_sight: str | None) -> dict[str, str]:
     return CONVENTIONS | ({"multipoles": _MULTIPOLE_CONVENTION} if line_of_sight else {})
 
 
-def power_table(spectrum: "PowerSpectrum") -> np.ndarray:
+def power_table(spectrum: PowerSpectrum) -> np.ndarray:
     """Return one row for each bin, which ends with any multipoles."""
     higher = () if spectrum.multipoles is None else spectrum.multipoles[1:]
     return np.column_stack([*(getattr(spectrum, column) for column in _COLUMNS), *higher])

@@ -32,7 +32,7 @@ _REDSHIFT_SPACE_SHIFT = (
 )
 
 
-def recipe_of(settings: ReconstructionSettings, box: float) -> "Recipe":
+def recipe_of(settings: ReconstructionSettings, box: float) -> Recipe:
     """Return the recipe that a [reconstruction] table asks for, with its mesh settled."""
     from bao_kernels.measure import Recipe
     from bao_kernels.mesh import Modes
@@ -49,7 +49,7 @@ def recipe_of(settings: ReconstructionSettings, box: float) -> "Recipe":
     return replace(recipe, mesh=recipe.mesh_for(box))
 
 
-def redshift_space_of(spec: ReconstructionSpec) -> "RedshiftSpace | None":
+def redshift_space_of(spec: ReconstructionSpec) -> RedshiftSpace | None:
     """Return the line of sight, the growth rate and the convention, or None in real space."""
     from bao_kernels.cosmology import growth_rate
     from bao_kernels.measure import RedshiftSpace
@@ -143,7 +143,7 @@ def summary(result: dict[str, Any]) -> list[str]:
     ]
 
 
-def figures(folder: JobFolder) -> dict[str, "Figure"]:
+def figures(folder: JobFolder) -> dict[str, Figure]:
     """Draw P(k) before and after."""
     from bao_service.report.power import spectra
 

@@ -45,7 +45,7 @@ class Rounds:
         into_round = (iteration - self.warmup) % self.round_draws
         return min(iteration - into_round + self.round_draws, self.last)
 
-    def advanced_past(self, iteration: int) -> "Rounds":
+    def advanced_past(self, iteration: int) -> Rounds:
         """Return the schedule once it is known that the job does not stop up to an iteration."""
         return replace(self, pending=self.end_after(max(iteration, self.warmup)))
 

@@ -47,7 +47,7 @@ def shot_noise_of(tracers: Catalogue | GridData, data: Tracers) -> float | None:
 def overdensity_of(
     tracers: Catalogue | GridData, data: Tracers, mesh: int, *, k_max: float | None = None,
     origin: float = 0.0, **assignment: Any,
-) -> "Overdensity":  # fmt: skip
+) -> Overdensity:  # fmt: skip
     """Return the modes below `k_max`.
 
     `mesh` and the `assignment` options apply to a catalogue, and `origin` to a grid.

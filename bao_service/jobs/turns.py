@@ -31,7 +31,7 @@ class Turns:
             return True
         try:
             self._link(chain).symlink_to(self._token)
-        except (FileExistsError, FileNotFoundError):
+        except FileExistsError, FileNotFoundError:
             return False
         self._release(self._token, except_for=self._link(chain))
         return True

@@ -29,7 +29,7 @@ _LARGEST_BAO_SCALE = 125.0  # Between about 100 Mpc/h and about 147 Mpc.
 _CONVERT_UNITS = "Divide k by h and multiply P by h³."
 
 
-def read_linear_power(path: Path, *, redshift: float | None) -> tuple["LinearSpectrum", float]:
+def read_linear_power(path: Path, *, redshift: float | None) -> tuple[LinearSpectrum, float]:
     """Return the table's spectrum, unscaled, and the redshift at which it holds.
 
     The header's redshift is used if there is one, and `redshift` must then agree with it.
@@ -86,7 +86,7 @@ def _table_redshift(preamble: list[str], given: float | None) -> float:
     return nearest
 
 
-def _check_shape(spectrum: "LinearSpectrum") -> None:
+def _check_shape(spectrum: LinearSpectrum) -> None:
     """Refuse the other curves that are commonly tabulated against k."""
 
     def slope(k: float) -> float:

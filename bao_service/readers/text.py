@@ -122,7 +122,7 @@ class TextTable:
         larger[: len(values)] = values
         return larger
 
-    def _frames(self) -> Iterator["pd.DataFrame"]:
+    def _frames(self) -> Iterator[pd.DataFrame]:
         """Parse pieces on several threads, and yield them in order."""
         # Once it has freed a block this large, glibc keeps the parser's buffers between pieces.
         np.empty(_HEAP_BYTES, np.uint8)
@@ -152,7 +152,7 @@ class TextTable:
                 rest += block[end:]
             yield zeros + rest
 
-    def _parse(self, lines: bytes) -> "pd.DataFrame":
+    def _parse(self, lines: bytes) -> pd.DataFrame:
         import pandas as pd
 
         if commented := b"#" in lines:
@@ -178,7 +178,7 @@ class TextTable:
                 f"{found[1].decode()}. Mend that cell, or remove the row."
             )
 
-    def _numbers(self, column: "pd.Series", name: str, first_row: int) -> np.ndarray:
+    def _numbers(self, column: pd.Series, name: str, first_row: int) -> np.ndarray:
         if column.dtype.kind in "iuf":
             return column.to_numpy(float)
         numbers = [self._dialect.number(f) if isinstance(f, str) else f for f in column]

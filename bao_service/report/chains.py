@@ -83,7 +83,7 @@ def corner(draws: Arrays, markers: Mapping[str, float] | None = None) -> Figure:
     return plotter.fig
 
 
-def getdist_samples(draws: Arrays) -> "MCSamples":
+def getdist_samples(draws: Arrays) -> MCSamples:
     """Return the draws as GetDist holds them."""
     from getdist import MCSamples, chains
 

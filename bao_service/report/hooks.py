@@ -29,7 +29,7 @@ def provisional(folder: JobFolder) -> list[str]:
     return _call(folder.identity()["spec"]["kind"], "provisional", folder) or []
 
 
-def figures(folder: JobFolder, true_field: np.ndarray | None = None) -> dict[str, "Figure"]:
+def figures(folder: JobFolder, true_field: np.ndarray | None = None) -> dict[str, Figure]:
     """Return the figures that can be drawn from what the folder holds so far."""
     kind = folder.identity()["spec"]["kind"]
     compared = None if true_field is None else _call(kind, "truth_figures", folder, true_field)

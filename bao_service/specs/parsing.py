@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -12,7 +12,6 @@ from pydantic_core import ErrorDetails
 from bao_kernels.errors import InputError
 from bao_service.specs.base import JobSpec
 
-Spec = TypeVar("Spec", bound=JobSpec)
 Locate = Callable[[Path], Path]
 
 # Pydantic's labels for the two forms of a setting that takes a number or a list.
@@ -29,7 +28,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
 
 
-def validate(schema: type[Spec], settings: dict[str, Any], locate: Locate) -> Spec:
+def validate[Spec: JobSpec](schema: type[Spec], settings: dict[str, Any], locate: Locate) -> Spec:
     """Check settings against a schema; `locate` turns each file's name into its path."""
     try:
         return schema.model_validate(settings, context={"locate": locate})

@@ -122,5 +122,5 @@ def read_optional_json(path: Path) -> dict[str, Any]:
     """Read a file that the next run would write again, so that its loss is no error."""
     try:
         return json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return {}

@@ -70,7 +70,7 @@ def peek_arrays(path: Path, prefix: str, names: Collection[str] | None = None) -
             return {
                 name: archive[prefix + name] for name in present if names is None or name in names
             }
-    except (OSError, zipfile.BadZipFile, ValueError, EOFError, RuntimeError, SyntaxError):
+    except OSError, zipfile.BadZipFile, ValueError, EOFError, RuntimeError, SyntaxError:
         raise DamagedError(path) from None
 
 
@@ -90,7 +90,7 @@ def read_record(path: Path) -> dict[str, Any]:
         record = json.loads(path.read_bytes())
         if record.pop("checksum") == _digest(record):
             return record
-    except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
+    except FileNotFoundError, ValueError, KeyError, TypeError, AttributeError:
         pass
     raise DamagedError(path, RESTORE)
 

@@ -87,7 +87,7 @@ def read_posterior(path: Path) -> Arrays:
         group = zarr.open_consolidated(path, mode="r")["posterior"]
         assert isinstance(group, zarr.Group)
         return {name: np.asarray(array[...]) for name, array in group.arrays() if array.ndim == 2}
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         raise DamagedError(path) from None
 
 
@@ -104,7 +104,7 @@ def damaged_files(path: Path, prefix: str = "") -> list[Path]:
         ]
     except FileNotFoundError:
         return []
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         return [root]
     damaged = []
     for chunk in chunks:

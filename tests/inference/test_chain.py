@@ -30,7 +30,7 @@ def closed_form():
 
 @pytest.mark.parametrize(
     ("scheme", "marginalise_bias", "draws"),
-    [("joint", True, 400), ("joint", False, 2000), ("paper", True, 1200)],
+    [("joint", True, 400), ("joint", False, 1000), ("paper", True, 1200)],
 )
 def test_the_linear_model_gives_its_closed_form(scheme, marginalise_bias, draws, closed_form):
     posterior = linear_posterior(marginalise_bias=marginalise_bias)

@@ -27,7 +27,7 @@ def run(job: Job) -> dict[str, Any]:
     return compare_result(job.spec, job.folder, fits)
 
 
-def figures(folder: JobFolder) -> dict[str, "Figure"]:
+def figures(folder: JobFolder) -> dict[str, Figure]:
     """Draw the wiggles, Δχ² and the posteriors, as far as the job has come."""
     from bao_service.jobs.compare.plots import draw_figures
 

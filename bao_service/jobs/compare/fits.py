@@ -76,7 +76,8 @@ def run_fits(job: Job, spec: CompareSpec) -> Fits:
     fitted: Mapping[str, BaoFit | AnisotropicFit]
     if spec.fit.template == "mocks":
         templates = cached_templates(job, spec, spectrum, analysis)
-        fitted = dict(zip(STAGES, map(fit_mock_templates, measured, templates), strict=True))
+        fits = map(fit_mock_templates, measured, templates, strict=True)
+        fitted = dict(zip(STAGES, fits, strict=True))
     else:
         fitted, damped = damped_fits(spec, spectrum, analysis, measured)
         chosen |= damped

@@ -139,7 +139,7 @@ def _prepare_mock(spec: CompareSpec, runtime: Runtime) -> dict[str, Arrays]:
     return {"mock": drawn, "reconstruction": shifted}
 
 
-def _prepare_field_level(spec: CompareSpec, spectrum: "LinearSpectrum", runtime: Runtime) -> Arrays:
+def _prepare_field_level(spec: CompareSpec, spectrum: LinearSpectrum, runtime: Runtime) -> Arrays:
     """Build a chain on stand-in data, which checks the settings and tells its sizes."""
     from bao_service.jobs.field_level.chains import chain_maker, forward_model
 

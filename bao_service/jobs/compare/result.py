@@ -31,7 +31,7 @@ _CORRELATED = (
 Method = dict[str, Any]
 
 
-def compare_result(spec: CompareSpec, folder: JobFolder, fits: "Fits") -> dict[str, Any]:
+def compare_result(spec: CompareSpec, folder: JobFolder, fits: Fits) -> dict[str, Any]:
     """Return the content of result.json. The verdict is that of the last method."""
     from bao_service.jobs.compare.fits import FILES
 
@@ -96,7 +96,7 @@ def _error_ratios(first: Method, second: Method) -> dict[str, Any] | None:
     }
 
 
-def _from_fit(fit: "BaoFit | AnisotropicFit") -> Method:
+def _from_fit(fit: BaoFit | AnisotropicFit) -> Method:
     from bao_kernels.measure import BaoFit
 
     if isinstance(fit, BaoFit):
@@ -155,7 +155,7 @@ def _from_chains(folder: JobFolder, scales: list[str]) -> Method:
     return judged | {"parameters": parameters, "correlations": correlations}
 
 
-def _is_poor(fit: "WiggleFit") -> bool:
+def _is_poor(fit: WiggleFit) -> bool:
     from scipy.special import chdtrc
 
     return bool(chdtrc(fit.degrees_of_freedom, fit.chi2) < _POOR_FIT)

@@ -47,7 +47,7 @@ def cached_templates(
         nonlocal done, seconds_each
         try:
             power = read_arrays(folder / f"{name}.npz")["power"]
-        except (DamagedError, OSError):
+        except DamagedError, OSError:
             started = time.monotonic()
             power = compute()
             seconds_each = (time.monotonic() - started) / (2 * power.shape[1])

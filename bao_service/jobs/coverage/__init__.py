@@ -34,7 +34,7 @@ def provisional(folder: JobFolder) -> list[str]:
     return summary(coverage_result(records)) if records else []
 
 
-def figures(folder: JobFolder) -> dict[str, "Figure"]:
+def figures(folder: JobFolder) -> dict[str, Figure]:
     """Draw the ranks, the pulls and the coverage of the mocks that are done."""
     from bao_service.jobs.coverage.plots import draw_figures
 

@@ -37,7 +37,7 @@ def analyse(ensemble: Ensemble, index: int, keeper: Keeper) -> Record:
 def _attempt(names: list[str], method: Callable[[], Methods]) -> Methods:
     try:
         results = method()
-    except (DiskFullError, SupersededError):  # These are no fault of the mock's.
+    except DiskFullError, SupersededError:  # These are no fault of the mock's.
         raise
     except (BaofieldError, np.linalg.LinAlgError) as error:
         return {name: {"verdict": "failed", "reason": str(error), "outcomes": {}} for name in names}

@@ -92,7 +92,7 @@ def _require_within_analysis(spec: CoverageSpec) -> None:
         require_growth_within_prior(mock.growth_rate_of(spec.mock, spec.cosmology), spec.priors)
 
 
-def _try_field_level(spec: CoverageSpec, spectrum: "LinearSpectrum", runtime: Runtime) -> Arrays:
+def _try_field_level(spec: CoverageSpec, spectrum: LinearSpectrum, runtime: Runtime) -> Arrays:
     """Take the first mock as far as its posterior, and return the sizes of its chains."""
     from bao_kernels.inference.start import starting_point
     from bao_service.jobs.coverage.ensemble import Ensemble

@@ -32,14 +32,14 @@ def run(job: Job) -> dict[str, Any]:
     return field_level_result(job.spec, job.prepared, sample(job, plan), plan.rule)
 
 
-def figures(folder: JobFolder) -> dict[str, "Figure"]:
+def figures(folder: JobFolder) -> dict[str, Figure]:
     """Draw the chains, the fields and the residual, as far as the job has come."""
     from bao_service.jobs.field_level.plots import draw_figures
 
     return draw_figures(folder)
 
 
-def truth_figures(folder: JobFolder, true_field: np.ndarray) -> dict[str, "Figure"]:
+def truth_figures(folder: JobFolder, true_field: np.ndarray) -> dict[str, Figure]:
     """Compare the inferred initial field with the true one."""
     from bao_service.jobs.field_level.plots import draw_truth_figures
 

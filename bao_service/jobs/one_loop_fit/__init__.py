@@ -34,7 +34,7 @@ def run(job: Job) -> dict[str, Any]:
     return scan_result(job, job.spec, result) if len(job.spec.model.scan) > 1 else result
 
 
-def figures(folder: JobFolder) -> dict[str, "Figure"]:
+def figures(folder: JobFolder) -> dict[str, Figure]:
     """Return the chains' figures and, once the job has finished, the fit and the scan."""
     from bao_service.jobs.one_loop_fit.plots import job_figures
 

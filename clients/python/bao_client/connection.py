@@ -3,13 +3,11 @@
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx
 
 from bao_client import errors
-
-T = TypeVar("T")
 
 _ERRORS = {
     400: errors.InvalidInputError,
@@ -86,7 +84,7 @@ class Connection:
 
         self._retrying(attempt)
 
-    def _retrying(self, attempt: Callable[[], T], patience: float = 0) -> T:
+    def _retrying[T](self, attempt: Callable[[], T], patience: float = 0) -> T:
         pause, deadline = _FIRST_PAUSE, None
         while True:
             try:
@@ -117,6 +115,6 @@ def _raise_refusal(response: httpx.Response) -> None:
     response.read()
     try:
         detail = response.json()["detail"]
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         detail = f"{response.url} answered {status}."
     raise _ERRORS.get(response.status_code, errors.ServiceError)(detail)
