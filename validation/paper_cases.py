@@ -19,7 +19,11 @@ _LEVEL_PAIRS = 16
 
 
 class Case(NamedTuple):
-    """One field-level inference. A variant is "fixed" (FixedIC) or "sampled" (the bias)."""
+    """One field-level inference.
+
+    A variant is "fixed" (FixedIC), "sampled" (the bias), or "rescaled": with a free smooth factor
+    on the spectrum, which the paper does not have.
+    """
 
     mock: str
     basis: str
@@ -32,8 +36,8 @@ class Case(NamedTuple):
 
     @property
     def fits(self):
-        """The name of its fits to P(k). They do not know the phases, so FixedIC has none."""
-        return None if self.variant == "fixed" else f"{self.mock}-{self.cutoff:g}"
+        """The name of its fits to P(k). They neither know the phases nor rescale."""
+        return None if self.variant in ("fixed", "rescaled") else f"{self.mock}-{self.cutoff:g}"
 
 
 class Published(NamedTuple):
@@ -53,6 +57,7 @@ PUBLISHED = {
     Case("B", "lagrangian", 0.15): Published("around 1%", "below Eulerian", "350, 272, 212"),
     Case("A", "lagrangian", 0.18): Published("below 1%", "0.71%", "683, 728, 609"),
     Case("A", "lagrangian", 0.2): Published("around 1.8%", "0.66%", "101, 132, 261"),
+    Case("A", "lagrangian", 0.2, "rescaled"): Published(),
     Case("B", "eulerian", 0.18): Published("below 1% and 1σ", "", "590, 606, 522"),
     Case("B", "lagrangian", 0.18): Published("around 1%", "below Eulerian", "252, 771, 123"),
     Case("B", "eulerian", 0.2): Published("below 1% and 1σ", "", "735, 744, 710"),
@@ -86,6 +91,8 @@ class Setup:
         if case.variant == "sampled":  # With flat priors, as in section A.3.
             tables["sampler"]["marginalise_bias"] = False
             tables["priors"] = {"bias": "flat"}
+        if case.variant == "rescaled":
+            tables["priors"] = {"rescale": True}
         if case.variant == "fixed":
             truth = {"grid": str(mock / GRIDS["initial"]), "beta": MOCKS[case.mock].beta}
             tables["initial_field"] = truth | {"redshift": 0.0, "fixed": True}

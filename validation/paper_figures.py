@@ -8,7 +8,12 @@ from bao_service.jobs.compare.result import LABELS
 from bao_service.report.chains import autocorrelations, traces
 from bao_service.report.style import COLOURS, GREY, K_LABEL, panels
 
-_VARIANTS = {"": ("FreeIC", "o"), "fixed": ("FixedIC", "s"), "sampled": ("bias sampled", "D")}
+_VARIANTS = {
+    "": ("FreeIC", "o"),
+    "fixed": ("FixedIC", "s"),
+    "sampled": ("bias sampled", "D"),
+    "rescaled": ("rescaled", "^"),
+}
 _STAGE_STYLES = dict(zip(STAGES, zip(COLOURS, "s*", strict=False), strict=True))
 _PUBLISHED_SD = {0.18: 0.71, 0.2: 0.66}  # Mock A, in per cent. The text has no figure for 0.15.
 _PANEL = 4.6, 3.5
