@@ -85,14 +85,13 @@ class Setup:
         return self._job("mock", case.mock, MOCK_SEEDS[case.mock], mock=self._mock(case))
 
     def chains_job(self, case, ess):
-        """Infer β from the mock's Gaussian-noise grid, whose default priors are the paper's."""
+        """Infer β from the mock's Gaussian-noise grid, with the paper's priors."""
         sampler = {"target_ess": ess, "chains": self.chains, "warmup": self.warmup}
-        mock, tables = self.mock_path(case), {"sampler": sampler}
+        mock = self.mock_path(case)
+        tables = {"sampler": sampler, "priors": {"rescale": case.variant == "rescaled"}}
         if case.variant == "sampled":  # With flat priors, as in section A.3.
             tables["sampler"]["marginalise_bias"] = False
-            tables["priors"] = {"bias": "flat"}
-        if case.variant == "rescaled":
-            tables["priors"] = {"rescale": True}
+            tables["priors"]["bias"] = "flat"
         if case.variant == "fixed":
             truth = {"grid": str(mock / GRIDS["initial"]), "beta": MOCKS[case.mock].beta}
             tables["initial_field"] = truth | {"redshift": 0.0, "fixed": True}

@@ -20,10 +20,11 @@ from bao_service.jobs.spectrum import PAPER_TABLE
 from bao_service.readers import read_linear_power
 
 TRUE_BETA, TRUE_BETA_PERP, TRUE_GROWTH_RATE = 0.9, 1.0, 0.7
+RIGID = Priors(rescale=False)  # As in the paper, and in the closed form.
 NAMES = "beta", "noise_power", "noise_power_at_cutoff", "b_delta"
 
 
-def mock_posterior(model, bias, noise_power, made_by=None, **options):
+def mock_posterior(model, bias, noise_power, made_by=None, priors=RIGID, **options):
     """Return the posterior of a mock whose wiggles are raised, so that a small box sees them."""
     template = DilatedWiggles(read_linear_power(PAPER_TABLE, redshift=0.0)[0], amplitude=6.0)
     truth = {"beta": TRUE_BETA}
@@ -32,7 +33,7 @@ def mock_posterior(model, bias, noise_power, made_by=None, **options):
     mock = make_mock(
         made_by or model, template, bias=bias, noise_power=noise_power, seed=0, **truth
     )
-    return FieldLevelPosterior(model, model.modes.from_grid(mock.grid), template, **options)
+    return FieldLevelPosterior(model, model.modes.from_grid(mock.grid), template, priors, **options)
 
 
 def linear_posterior(**options):

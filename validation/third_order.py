@@ -17,7 +17,7 @@ from tables import markdown_table
 
 from bao_kernels import ForwardModel
 from bao_kernels.cosmology import DampedSine
-from bao_kernels.inference import FieldLevelPosterior, InitialField
+from bao_kernels.inference import FieldLevelPosterior, InitialField, Priors
 from bao_kernels.inference.start import phases_of
 from bao_kernels.mocks import MOCK_A, make_mock
 from bao_service.jobs.spectrum import PAPER_TABLE
@@ -48,7 +48,8 @@ def profile(posterior, phases, beta):
 
 
 def measure(model, template, mock):
-    posterior = FieldLevelPosterior(model, model.modes.from_grid(mock.grid), template)
+    data = model.modes.from_grid(mock.grid)
+    posterior = FieldLevelPosterior(model, data, template, Priors(rescale=False))
     phases = phases_of(posterior, InitialField(model.modes.from_grid(mock.initial), MOCK_A.beta))
     heights, noise = np.transpose(
         [profile(posterior, phases, MOCK_A.beta * (1 + x)) for x in OFFSETS]

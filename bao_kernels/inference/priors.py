@@ -28,7 +28,7 @@ class Priors:
         `noise_floor`.
     rescale : bool, optional
         Whether to marginalise a smooth factor on the linear spectrum, so that only the wiggles
-        inform beta. By default this is done for discrete tracers.
+        inform beta. By default this is done unless `sigma8` is sampled.
     counted : bool
         Whether the data seem to be tracers although no shot noise is known. This changes no
         density, but a low noise is then taken for a collapse.
@@ -85,8 +85,7 @@ class Priors:
     def rescale_terms(self) -> int:
         if self.sigma8 is not None:
             return 1
-        wanted = self.shot_noise is not None if self.rescale is None else self.rescale
-        return RESCALE_TERMS * wanted
+        return 0 if self.rescale is False else RESCALE_TERMS
 
     def noise_bounds(self, cell_volume: float) -> tuple[float, float]:
         """Return the range of the noise power, which holds at every kept k."""

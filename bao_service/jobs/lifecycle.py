@@ -14,6 +14,7 @@ from bao_service.specs.base import JobSpec
 from bao_service.store.fence import Fence
 from bao_service.store.folder import JobFolder
 from bao_service.store.formats import Arrays, DamagedError, encode_arrays, encode_json, read_arrays
+from bao_service.store.migrations import upgraded
 from bao_service.store.provenance import environment, input_checksums
 
 # Set aside so that a job that fills the disk can still record why it stopped.
@@ -38,7 +39,7 @@ def prepare_job(spec: JobSpec, path: Path, runtime: Runtime) -> Estimate:
 def require_same_job(folder: JobFolder, spec: JobSpec, checksums: dict[str, str]) -> None:
     """Refuse a job that is neither the folder's own nor an extension of it."""
     inputs = folder.identity()["inputs"]
-    before, now = _original(folder).fixed() | inputs, spec.fixed() | checksums
+    before, now = _original(folder).fixed() | inputs, _as_begun(folder, spec).fixed() | checksums
     for setting in before | now:
         if (was := before.get(setting)) == now.get(setting):
             continue
@@ -64,6 +65,7 @@ def _open(spec: JobSpec, path: Path, runtime: Runtime) -> tuple[Job, Estimate]:
     cached = None
     if folder.holds_job():
         require_same_job(folder, spec, checksums)
+        spec = _as_begun(folder, spec)
         _note_environment_changes(folder, runtime)
         cached = _cached_inputs(folder, runtime)
     prepared = runner.prepare(spec, runtime) if cached is None else cached
@@ -115,6 +117,11 @@ def _execute(runner: Runner, job: Job) -> None:
 
 def _original(folder: JobFolder) -> JobSpec:
     return parse_job(folder.identity()["spec"], locate=lambda path: path)
+
+
+def _as_begun(folder: JobFolder, spec: JobSpec) -> JobSpec:
+    """Give a job the defaults that held when its folder was made."""
+    return type(spec).model_validate(upgraded(spec.model_dump(), folder.identity()["format"]))
 
 
 def _stopping(folder: JobFolder) -> dict[str, float]:

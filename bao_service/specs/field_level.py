@@ -66,8 +66,9 @@ class Priors(Section):
     discrete tracers."""
     bias: Literal["gaussian", "flat"] = "gaussian"
     """The prior on the bias coefficients."""
-    rescale: bool | None = None
-    """Marginalise a smooth rescaling of the spectrum. By default, if there is shot noise."""
+    rescale: bool | Literal["tracers"] | None = None
+    """Marginalise a smooth rescaling of the spectrum, so that only the wiggles inform β. By default
+    `true`, unless σ8 is sampled. With `"tracers"`, only if there is shot noise."""
     stabilise_noise: bool | None = None
     """Transform data with shot noise, so that it no longer grows with the density. By default,
     unless the tracers are weighted, the phases are fixed or the model is linear."""
@@ -80,7 +81,7 @@ class Priors(Section):
     def _ordered_bounds(self) -> Self:
         if not 0.5 <= self.beta[0] < self.beta[1] <= 1.5:
             raise ValueError("'beta' must be [low, high] with 0.5 <= low < high <= 1.5")
-        if self.sigma8 and self.rescale:
+        if self.sigma8 and self.rescale is True:
             raise ValueError("'rescale' would absorb 'sigma8', so only one can be sampled")
         if self.noise_power and not 0 < self.noise_power[0] < self.noise_power[1]:
             raise ValueError("'noise_power' must be [low, high] with 0 < low < high")

@@ -10,9 +10,8 @@ from bao_kernels.errors import InputError
 from bao_service.specs.base import JobSpec
 from bao_service.store.fence import Fence, numbered
 from bao_service.store.formats import RESTORE, DamagedError, encode_record, read_record
+from bao_service.store.migrations import FORMAT_VERSION, upgraded
 from bao_service.store.provenance import environment
-
-FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -75,12 +74,12 @@ class JobFolder:
         if not self.identity_file.exists():
             raise InputError(f"{self.path} is not a job folder: it has no job.json.")
         identity = read_record(self.identity_file)
-        if identity["format"] != FORMAT_VERSION:
+        if identity["format"] not in range(1, FORMAT_VERSION + 1):
             raise InputError(
                 f"{self.path} has store format {identity['format']}, and this version of "
-                f"baofield reads format {FORMAT_VERSION}."
+                f"baofield reads formats 1 to {FORMAT_VERSION}."
             )
-        return identity
+        return identity | {"spec": upgraded(identity["spec"], identity["format"])}
 
     def create(self, fence: Fence, spec: JobSpec, checksums: dict[str, str]) -> None:
         """Write the identity, which never changes."""

@@ -49,6 +49,21 @@ def test_the_full_model_recovers_beta():
     assert wiggle_significance(draws) > 4
 
 
+def test_by_default_a_wrong_broad_band_leaves_beta_alone(spectrum, rng):
+    model, template = ForwardModel(1000.0, 0.15, "linear"), DilatedWiggles(spectrum, 2.0)
+    modes = model.modes
+    bend = np.exp(0.3 * (2 * modes.k / 0.15 - 1) ** 2 - 0.6 * (2 * modes.k / 0.15 - 1) ** 3)
+    power = 1.5**2 * bend * template.power(modes.k, 1.0) + 500.0
+    data = np.sign(modes.white_noise(rng)) * np.sqrt(power / modes.volume)  # No cosmic variance.
+
+    def pull(priors):
+        beta = chain_draws(FieldLevelPosterior(model, data, template, priors), 40, 1)["beta"]
+        return abs(beta.mean() - 1) / beta.std()
+
+    assert pull(None) < 1
+    assert pull(Priors(rescale=False)) > 2
+
+
 def test_true_phases_give_beta_sharply(spectrum):
     model, template = ForwardModel(400.0, 0.15), DilatedWiggles(spectrum, 3.0)
     mock = make_mock(model, template, beta=0.9, bias=MOCK_A.bias, noise_power=500.0, seed=0)

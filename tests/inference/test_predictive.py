@@ -12,7 +12,7 @@ from bao_kernels.inference.predictive import draw_data, draw_parameters
 
 CUTOFF = 0.15
 NORMALS = {"delta": (1.5, 0.2), "laplacian_delta": (10.0, 3.0)}
-PRIORS = Priors(beta=(0.9, 1.1), noise_power=(500.0, 20000.0), coefficients=NORMALS)
+PRIORS = Priors(beta=(0.9, 1.1), noise_power=(500.0, 20000.0), coefficients=NORMALS, rescale=False)
 
 
 @pytest.fixture(scope="module")

@@ -38,7 +38,7 @@ def closed_form(posterior):
 
 def test_the_linear_model_gives_its_closed_form():
     absent = dict.fromkeys(["laplacian_delta", "velocity", "dispersion"], (0.0, 1e-3))
-    priors = Priors(noise_power=(1000.0, 16000.0), coefficients=absent)
+    priors = Priors(noise_power=(1000.0, 16000.0), coefficients=absent, rescale=False)
     model = ForwardModel(300.0, 0.25, "linear", line_of_sight="x")
     posterior = mock_posterior(model, {"delta": 1.2}, 4000.0, priors=priors)
     reference = closed_form(posterior)

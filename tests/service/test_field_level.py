@@ -18,6 +18,7 @@ from bao_service.readers import read_catalogue
 from bao_service.specs.cosmology import Cosmology
 from bao_service.store import cache
 from bao_service.store.folder import JobFolder
+from bao_service.store.formats import encode_record, read_record
 
 BOX = 150.0
 
@@ -78,6 +79,28 @@ def test_the_shot_noise_is_passed_on_whenever_it_is_known(make_spec, runtime, da
     prepared = field_level.prepare(make_spec(data=data), runtime)
     # The mean of the counts scatters by 1.7%.
     assert prepared.get("shot_noise", 0) == pytest.approx(shot_noise, rel=0.06)
+
+
+@pytest.mark.parametrize(("data", "rescaled"), [("delta.npy", False), ("counts.npy", True)])
+def test_a_job_of_store_format_1_keeps_its_prior_on_the_spectrum(
+    make_spec, runtime, tmp_path, data, rescaled
+):
+    def run(name, max_draws, **priors):
+        source = {"grid": data, "quantity": data.removesuffix(".npy")}
+        sampler = {"warmup": 40, "max_draws": max_draws, "chains": 1}
+        priors["noise_power"] = [100.0, 1e4]
+        spec = make_spec(data=source, model={"bias": "linear"}, sampler=sampler, priors=priors)
+        return run_job(spec, tmp_path / name, runtime)["parameters"]
+
+    run("old", 4, rescale=rescaled)
+    file = JobFolder(tmp_path / "old").identity_file
+    identity = read_record(file) | {"format": 1}
+    identity["spec"]["priors"]["rescale"] = None
+    file.write_bytes(encode_record(identity))
+
+    resumed = run("old", 12)
+    assert ("rescale_0" in resumed) == rescaled
+    assert resumed == run("new", 12, rescale=rescaled)
 
 
 def test_equal_tracers_are_stabilised_unless_told_otherwise(make_spec, runtime, tmp_path):

@@ -31,12 +31,13 @@ def posterior_of(
 ) -> FieldLevelPosterior:
     """Return the posterior of the prepared data, under the priors that [priors] states."""
     noise, normals = spec.priors.noise_power, spec.priors.coefficients or {}
+    rescale = spec.priors.rescale
     growth = growth_between(spec.cosmology, spec.data.redshift, 0.0)
     priors = Priors(
         beta=(spec.priors.beta[0], spec.priors.beta[1]),
         bias=spec.priors.bias,
         shot_noise=float(prepared["noise_floor"]) if "noise_floor" in prepared else None,
-        rescale=spec.priors.rescale,
+        rescale="noise_floor" in prepared if rescale == "tracers" else rescale,
         counted=bool(prepared.get("counted", False)),
         noise_power=(noise[0], noise[1]) if noise else None,
         coefficients={name: (mean, sd) for name, (mean, sd) in normals.items()},
