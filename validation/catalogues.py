@@ -74,11 +74,12 @@ CASES = {
     "open, redshift space": in_redshift_space(OPEN),
     "blind, redshift space": in_redshift_space(BLIND, draws=120),
     "beyond2pt": box("catalogs/beyond2pt_L1100.h5", 1100.0, 1.0) | {"kind": "compare"},
+    "open, free amplitude": OPEN | KEEP_FIELDS | {"priors": {"rescale": True}},
     "open, not stabilised": OPEN | KEEP_FIELDS | PLAIN,
 }
-TRUE_FIELDS = {  # Correlations ignore their means and amplitudes.
-    "mpgadget": "catalogs/mpgadget_L500_linear_z0.npy",
-    "open": "pm_boxes/open_linear.npy",
+TRUE_FIELDS = {  # With their growth to the catalogue's redshift.
+    "mpgadget": ("catalogs/mpgadget_L500_linear_z0.npy", 0.734),
+    "open": ("pm_boxes/open_linear.npy", 1.0),
 }
 
 
@@ -111,14 +112,16 @@ def chains_of(folder):
     return folder / "field_level" if (folder / "field_level").exists() else folder
 
 
+def cross(modes, left, right):
+    """Return the sum of products in each band, averaged over pairs of packed fields."""
+    products = np.atleast_2d((left * right.conj()).real).mean(axis=0)
+    return np.histogram(modes.k, BANDS, weights=products)[0]
+
+
 def correlation(modes, left, right):
-    """Return r in each band, pooled over pairs of packed fields."""
-
-    def cross(a, b):
-        products = np.atleast_2d((a * b.conj()).real).mean(axis=0)
-        return np.histogram(modes.k, BANDS, weights=products)[0]
-
-    return cross(left, right) / np.sqrt(cross(left, left) * cross(right, right))
+    """Return r in each band."""
+    own = cross(modes, left, left) * cross(modes, right, right)
+    return cross(modes, left, right) / np.sqrt(own)
 
 
 def reconstructed(spec, modes, observer):
@@ -133,7 +136,8 @@ def reconstructed(spec, modes, observer):
 def correlation_rows(case, out, observer):
     spec = spec_of(case, out)
     modes = Modes.sphere(spec.data.box, CUTOFF)
-    truth = modes.from_grid(np.load(DATA / TRUE_FIELDS[case.partition(",")[0]]))
+    name, growth = TRUE_FIELDS[case.partition(",")[0]]
+    truth = growth * modes.from_grid(np.load(DATA / name))
     tree = xarray.open_datatree(chains_of(out / case) / "chains.zarr", engine="zarr")
     draws = np.array([[*map(modes.from_grid, each)] for each in tree["fields/initial_field"].data])
     rows = {
@@ -144,6 +148,8 @@ def correlation_rows(case, out, observer):
     }
     counts = np.histogram(modes.k, BANDS)[0]
     by_band = {name: correlation(modes, *pair) for name, pair in rows.items()}
+    power, true_power = (cross(modes, field, field) for field in rows["draw with the truth"])
+    by_band["rms of a draw over the truth's"] = np.sqrt(power / true_power)
     return [
         [case, name, *(f"{x:.3f}" for x in (*r, np.average(r, weights=counts)))]
         for name, r in by_band.items()

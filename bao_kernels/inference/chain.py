@@ -87,7 +87,7 @@ class FieldLevelChain:
         self.warmup = warmup or (
             SETTLED if self._fixed else schedule.default_length(self._unknowns)
         )
-        free = self._unknowns > _MANY_UNKNOWNS and not posterior.priors.rescale_terms
+        free = self._unknowns > _MANY_UNKNOWNS and not posterior.priors.rescale_orders
         self._lengths = _FREE_LENGTHS if free else _LENGTHS
         self.iteration = 0
         self._step_size, self._centre = StepSize(0.5), LaggedMean()

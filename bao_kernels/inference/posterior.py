@@ -12,7 +12,7 @@ from bao_kernels.cosmology import WiggleTemplate, named_scales, scale_along
 from bao_kernels.errors import InputError
 from bao_kernels.forward import ForwardModel
 from bao_kernels.inference.likelihood import BiasFit, EFTLikelihood, Likelihood
-from bao_kernels.inference.priors import RESCALE_SD, Priors
+from bao_kernels.inference.priors import RESCALE_SD, RESCALE_TERMS, Priors
 from bao_kernels.inference.tracers import noise_share, power_at_cutoff
 from bao_kernels.native.shells import shell_mixture, shell_products
 
@@ -81,11 +81,12 @@ class FieldLevelPosterior:
 
         samples_growth = model.in_redshift_space and np.ndim(priors.growth_rate) > 0
         sampled = 0 if marginalise_bias else len(model.operator_names)
-        sizes = len(directions), priors.rescale_terms, samples_growth, len(directions) + 1, sampled
+        self.rescale_basis = self._rescale_basis()
+        terms = len(self.rescale_basis)
+        sizes = len(directions), terms, samples_growth, len(directions) + 1, sampled
         ends = np.cumsum([0, *sizes]).tolist()
         parts = starmap(slice, pairwise(ends))
         self.scales, self.rescale, self.growth, self.noise, self.bias = parts
-        self.rescale_basis = self.smooth_basis(priors.rescale_terms)
         self.bounds = np.tile([-np.inf, np.inf], (self.bias.stop, 1))
         self.bounds[self.scales], self.bounds[self.growth] = priors.beta, priors.growth_rate
         self.bounds[self.noise] = np.log(priors.noise_bounds(self.cell_volume))
@@ -178,7 +179,8 @@ class FieldLevelPosterior:
         named |= zip(_NOISE_NAMES, noise, strict=False)
         named |= {f"b_{name}": b for name, b in zip(self.model.operator_names, bias, strict=True)}
         if self.priors.sigma8 is None:
-            named |= {f"rescale_{order}": c for order, c in enumerate(parameters[self.rescale])}
+            names = (f"rescale_{order}" for order in self.priors.rescale_orders)
+            named |= zip(names, parameters[self.rescale], strict=True)
         return {name: float(value) for name, value in named.items()}
 
     def smooth_basis(self, terms: int) -> np.ndarray:
@@ -197,6 +199,16 @@ class FieldLevelPosterior:
         for column, (factor, _) in enumerate(terms):
             factors[:, 0, column] = factor
         return self._mix(factors, tuple(field for _, field in terms))[0]
+
+    def _rescale_basis(self) -> np.ndarray:
+        """Return the polynomials of the rescaling. Anchored ones lose their fit by 1 and k^2."""
+        orders = self.priors.rescale_orders
+        basis = self.smooth_basis(RESCALE_TERMS)[list(orders)]
+        if not orders or 0 in orders:
+            return basis
+        by_bias = np.vander(self.modes.shell_k**2, 2)
+        weights = np.sqrt(self.modes.shell_counts)[:, None]
+        return basis - (by_bias @ np.linalg.lstsq(by_bias * weights, basis.T * weights)[0]).T
 
     def _wiggles_at(self, *scales: float) -> tuple[np.ndarray, np.ndarray]:
         """Return w, and the derivatives of ln(1 + w) by each scale."""

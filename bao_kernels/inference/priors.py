@@ -9,6 +9,9 @@ import numpy as np
 from bao_kernels.errors import InputError
 
 RESCALE_TERMS = 4  # A cubic in k.
+# b_delta and b_laplacian_delta already free the terms in 1 and k^2. Only non-linear terms could
+# tell a second pair from them, and skewed noise or missing operators would then set the amplitude.
+_ANCHORED_ORDERS = 1, 3
 RESCALE_SD = 0.5  # Of each Legendre coefficient of ln(P / P_fiducial).
 _SIGMA_EPS = np.array([0.05, 100.0])
 _BIAS_SD = 5.0
@@ -26,9 +29,10 @@ class Priors:
     shot_noise : float, optional
         The least noise power of discrete tracers, in (Mpc/h)^3: V / N, or after `stabilise` its
         `noise_floor`.
-    rescale : bool, optional
-        Whether to marginalise a smooth factor on the linear spectrum, so that only the wiggles
-        inform beta. By default this is done unless `sigma8` is sampled.
+    rescale : {"anchored", True, False}
+        The smooth factor on the linear spectrum that is marginalised, so that only the wiggles
+        inform beta. True frees a whole cubic in k. "anchored" frees the part of it that the bias
+        cannot supply, so the linear field keeps the template's amplitude.
     counted : bool
         Whether the data seem to be tracers although no shot noise is known. This changes no
         density, but a low noise is then taken for a collapse.
@@ -46,7 +50,7 @@ class Priors:
     beta: tuple[float, float] = (0.8, 1.2)
     bias: Literal["gaussian", "flat"] = "gaussian"
     shot_noise: float | None = None
-    rescale: bool | None = None
+    rescale: bool | Literal["anchored"] = "anchored"
     counted: bool = False
     noise_power: tuple[float, float] | None = None
     coefficients: Mapping[str, tuple[float, float]] = field(default_factory=dict)
@@ -78,14 +82,19 @@ class Priors:
             raise InputError(
                 f"f must be a value or ascending bounds in 0 to 3, not {self.growth_rate}."
             )
-        if self.sigma8 is not None and self.rescale:
+        if self.rescale not in ("anchored", True, False):
+            raise InputError(f"rescale must be 'anchored', True or False, not {self.rescale!r}.")
+        if self.sigma8 is not None and self.rescale is True:
             raise InputError("A free rescaling would absorb sigma8, so only one can be sampled.")
 
     @property
-    def rescale_terms(self) -> int:
+    def rescale_orders(self) -> tuple[int, ...]:
+        """The orders of the Legendre polynomials whose coefficients are sampled."""
         if self.sigma8 is not None:
-            return 1
-        return 0 if self.rescale is False else RESCALE_TERMS
+            return (0,)
+        if self.rescale == "anchored":
+            return _ANCHORED_ORDERS
+        return tuple(range(RESCALE_TERMS)) if self.rescale else ()
 
     def noise_bounds(self, cell_volume: float) -> tuple[float, float]:
         """Return the range of the noise power, which holds at every kept k."""

@@ -31,7 +31,7 @@ def posterior_of(
 ) -> FieldLevelPosterior:
     """Return the posterior of the prepared data, under the priors that [priors] states."""
     noise, normals = spec.priors.noise_power, spec.priors.coefficients or {}
-    rescale = spec.priors.rescale
+    rescale = Priors.rescale if spec.priors.rescale is None else spec.priors.rescale
     growth = growth_between(spec.cosmology, spec.data.redshift, 0.0)
     priors = Priors(
         beta=(spec.priors.beta[0], spec.priors.beta[1]),
