@@ -207,7 +207,7 @@ def page(out, observer):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("cases", nargs="*", help=f"of {list(CASES)}; by default all")
+    parser.add_argument("cases", nargs="*", choices=CASES, help="by default all")
     parser.add_argument("--cores", type=int, help="by default all")
     parser.add_argument("--out", type=Path, default=Path("runs/catalogues"))
     options = parser.parse_args()
