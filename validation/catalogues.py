@@ -7,15 +7,14 @@ The same command resumes. Every finished case in DIR goes into validation/result
 
 import argparse
 import os
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import xarray
+from bands import BANDS, CUTOFF, EDGES, field_checks, reconstructed
 from rich.console import Console
 from tables import markdown_table
 
-from bao_kernels.measure import Overdensity, large_scale_bias, reconstruct
 from bao_kernels.mesh import Modes
 from bao_service.executors.local import LocalExecutor
 from bao_service.jobs.compare import summary
@@ -28,8 +27,6 @@ from bao_service.report.display import Display
 from bao_service.store.folder import JobFolder
 
 DATA = Path(os.environ.get("BAOFIELD_TEST_DATA", "")).absolute()
-CUTOFF = 0.15
-BANDS = [0.0, 0.05, 0.1, CUTOFF]
 PIVOT = 0.05 / 0.7  # h/Mpc
 
 
@@ -112,27 +109,6 @@ def chains_of(folder):
     return folder / "field_level" if (folder / "field_level").exists() else folder
 
 
-def cross(modes, left, right):
-    """Return the sum of products in each band, averaged over pairs of packed fields."""
-    products = np.atleast_2d((left * right.conj()).real).mean(axis=0)
-    return np.histogram(modes.k, BANDS, weights=products)[0]
-
-
-def correlation(modes, left, right):
-    """Return r in each band."""
-    own = cross(modes, left, left) * cross(modes, right, right)
-    return cross(modes, left, right) / np.sqrt(own)
-
-
-def reconstructed(spec, modes, observer):
-    """Return the field that the default reconstruction gives, with the measured bias."""
-    positions, side = catalogue_of(spec.data).positions, spec.data.box
-    spectrum = fiducial_spectrum(spec.cosmology, spec.data.redshift, observer)
-    bias = large_scale_bias(Overdensity.from_catalogue(positions, side, 64), spectrum)
-    after = reconstruct(positions, side, bias).after(1.1 * CUTOFF)
-    return after.packed[modes.index_in(after.modes)]
-
-
 def correlation_rows(case, out, observer):
     spec = spec_of(case, out)
     modes = Modes.sphere(spec.data.box, CUTOFF)
@@ -140,19 +116,13 @@ def correlation_rows(case, out, observer):
     truth = growth * modes.from_grid(np.load(DATA / name))
     tree = xarray.open_datatree(chains_of(out / case) / "chains.zarr", engine="zarr")
     draws = np.array([[*map(modes.from_grid, each)] for each in tree["fields/initial_field"].data])
-    rows = {
-        "draw with the truth": (draws.reshape(-1, len(modes)), truth),
-        "draw with the other chain's": (draws[0], draws[1]),
-        "posterior mean with the truth": (modes.from_grid(tree["initial_field/mean"].data), truth),
-        "reconstruction with the truth": (reconstructed(spec, modes, observer), truth),
-    }
-    counts = np.histogram(modes.k, BANDS)[0]
-    by_band = {name: correlation(modes, *pair) for name, pair in rows.items()}
-    power, true_power = (cross(modes, field, field) for field in rows["draw with the truth"])
-    by_band["rms of a draw over the truth's"] = np.sqrt(power / true_power)
+    mean = modes.from_grid(tree["initial_field/mean"].data)
+    spectrum = fiducial_spectrum(spec.cosmology, spec.data.redshift, observer)
+    after = reconstructed(catalogue_of(spec.data).positions, spectrum, modes)
+    counts = np.histogram(modes.k, EDGES)[0]
     return [
         [case, name, *(f"{x:.3f}" for x in (*r, np.average(r, weights=counts)))]
-        for name, r in by_band.items()
+        for name, r in field_checks(modes, draws, mean, truth, after).items()
     ]
 
 
@@ -193,10 +163,9 @@ def page(out, observer):
 
     known = (case for case in done if "save_field_every" in CASES[case].get("sampler", ()))
     rows = [row for case in known for row in correlation_rows(case, out, observer)]
-    bands = [f"{low:g} < k < {high:g}" for low, high in pairwise(BANDS)] + ["Mean over modes"]
     lines += [
         "## Correlations with the initial field",
-        *markdown_table(["Case", "Pair", *bands], rows),
+        *markdown_table(["Case", "Pair", *BANDS, "Mean over modes"], rows),
     ]
 
     for case, result in done.items():

@@ -4,9 +4,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import skew
 
+from bao_kernels.cosmology import DilatedWiggles
 from bao_kernels.errors import InputError
-from bao_kernels.inference import stabilise
-from bao_kernels.mesh import Modes
+from bao_kernels.forward import ForwardModel
+from bao_kernels.inference import FieldLevelChain, FieldLevelPosterior, Priors, stabilise
+from bao_kernels.mesh import Modes, catalogue_modes
+from bao_kernels.mocks import make_mock, poisson_catalogue
 
 MODES, CELLS = Modes.sphere(800.0, 0.15), 64
 
@@ -50,6 +53,22 @@ def test_data_with_little_noise_are_hardly_changed(rng):
     result = stabilise(MODES, data, 1e-4 * shot_noise)
     assert np.linalg.norm(result.data - data) < 1e-4 * np.linalg.norm(data)
     assert result.noise_floor == pytest.approx(1e-4 * shot_noise, rel=1e-3)
+
+
+def test_the_field_of_sparse_tracers_has_the_true_amplitude(spectrum, rng):
+    box, template = 400.0, DilatedWiggles(spectrum.scaled(0.6))
+    mock = make_mock(
+        ForwardModel(box, 0.3), template, beta=1.0, bias={"delta": 2.0}, noise_power=0.0, seed=0
+    )
+    positions, model = poisson_catalogue(mock.noiseless, box, 5e-5, rng), ForwardModel(box, 0.15)
+    modes = model.modes
+    data, floor, _ = stabilise(modes, catalogue_modes(positions, modes), box**3 / len(positions))
+    posterior = FieldLevelPosterior(model, data, template, Priors(shot_noise=floor))
+    chain = FieldLevelChain(posterior, seed=0, warmup=40)
+    for _ in range(45):
+        chain.step()
+    truth = modes.to_grid(modes.from_grid(mock.initial))
+    assert chain.field().std() == pytest.approx(truth.std(), rel=0.05)  # A free one gives 0.7.
 
 
 def test_an_impossible_shot_noise_is_refused_by_its_own_value(rng):

@@ -1,0 +1,101 @@
+"""How well is the initial field recovered from sparse tracers, with a free or anchored amplitude?
+
+    python validation/sparse_tracers.py
+
+The tracers are picked from a smoothed linear field, and moved with it. Peaks exclude each other, as
+halos do. Lognormal points are Poisson, as rare galaxies nearly are. Neither is in the model's
+family. Writes validation/results/sparse_tracers.md.
+"""
+
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from bands import BANDS, CUTOFF, field_checks, reconstructed
+from scipy.ndimage import maximum_filter
+from tables import markdown_table
+
+from bao_kernels.cosmology import DilatedWiggles, growth_factor
+from bao_kernels.forward import ForwardModel
+from bao_kernels.forward.lpt import LPT
+from bao_kernels.inference import FieldLevelChain, FieldLevelPosterior, Priors, stabilise
+from bao_kernels.mesh import Modes, catalogue_modes
+from bao_kernels.native.fft import plane_nodes
+from bao_kernels.native.workspace import Workspace
+from bao_service.jobs.spectrum import PAPER_TABLE
+from bao_service.readers import read_linear_power
+
+BOX, SIZE, FINE_CUTOFF = 500.0, 192, 1.0
+WARMUP, DRAWS = 64, 150
+SPECTRUM = read_linear_power(PAPER_TABLE, redshift=0.0)[0].scaled(growth_factor(0.3, 0.5) ** 2)
+
+
+def highest_peaks(field, count, rng):
+    nodes = np.flatnonzero(field == maximum_filter(field, 3, mode="wrap"))
+    heights = field.ravel()[nodes] + rng.normal(0, 0.15 * field.std(), len(nodes))
+    return nodes[np.argsort(heights)[-count:]]
+
+
+def lognormal_points(field, count, rng):
+    rate = np.exp(1.9 * field.ravel(), dtype=float)
+    return rng.choice(field.size, count, p=rate / rate.sum())
+
+
+# How tracers are picked, the Gaussian radius of their field in Mpc/h, and their number.
+TRACERS = {
+    "3,300 peaks": (highest_peaks, 3.5, 3300),
+    "14,000 peaks": (highest_peaks, 2.3, 14_000),
+    "3,300 lognormal points": (lognormal_points, 3.5, 3300),
+}
+
+
+def catalogue(name, modes, rng):
+    """Return the tracers' positions, and the true linear field packed as `modes`."""
+    pick, radius, count = TRACERS[name]
+    fine = Modes.sphere(BOX, FINE_CUTOFF)
+    linear = np.sqrt(SPECTRUM(fine.k) / fine.volume) * fine.white_noise(rng)
+    smooth = (linear * np.exp(-((fine.k * radius) ** 2) / 2)).astype(np.complex64)
+    moved = LPT(fine, SIZE, 2, Workspace(), weight_order=0)(smooth)[0].positions
+    y, z = plane_nodes(SIZE)  # The order of the particles within a plane.
+    field = fine.to_grid(smooth, SIZE)
+    particle = np.empty(field.shape, int)
+    particle[:, y, z] = np.arange(field.size).reshape(SIZE, -1)
+    chosen = particle.ravel()[pick(field, count, rng)]
+    return BOX * (moved[:, chosen].T.astype(float) % 1), linear[modes.index_in(fine)]
+
+
+def field_draws(model, positions, rescale):
+    modes = model.modes
+    data, floor, _ = stabilise(modes, catalogue_modes(positions, modes), BOX**3 / len(positions))
+    priors = Priors(shot_noise=floor, rescale=rescale)
+    posterior = FieldLevelPosterior(model, data, DilatedWiggles(SPECTRUM), priors)
+    draws = np.empty((2, WARMUP + DRAWS, len(modes)), np.complex64)
+    for index, fields in enumerate(draws):
+        chain = FieldLevelChain(posterior, seed=0, index=index, warmup=WARMUP)
+        for field in fields:
+            chain.step()
+            field[:] = modes.from_grid(chain.field())
+    return draws[:, WARMUP:]
+
+
+def main():
+    model, rows = ForwardModel(BOX, CUTOFF), []
+    for (seed, name), rescale in product(enumerate(TRACERS), ("anchored", True)):
+        positions, truth = catalogue(name, model.modes, np.random.default_rng(seed))
+        draws = field_draws(model, positions, rescale)
+        after = reconstructed(positions, SPECTRUM, model.modes)
+        checks = field_checks(model.modes, draws, draws.mean(axis=(0, 1)), truth, after)
+        amplitude = "free" if rescale is True else rescale
+        rows += [[name, amplitude, what, *(f"{x:.3f}" for x in r)] for what, r in checks.items()]
+    lines = [
+        "# Sparse tracers",
+        "",
+        f"`python validation/sparse_tracers.py`, at L = {BOX:g}.",
+    ]
+    text = "\n".join(lines + markdown_table(["Tracers", "Amplitude", "Pair", *BANDS], rows))
+    (Path(__file__).parent / "results" / "sparse_tracers.md").write_text(text, encoding="utf-8")
+    print(text)
+
+
+if __name__ == "__main__":
+    main()
