@@ -62,7 +62,8 @@ CASES = {
     "redshift": ensemble(4, noise_power=550.0, wiggle_amplitude=8.0, **ANISOTROPIC),
     "redshift-grid": ensemble(
         5, noise_power=550.0, wiggle_amplitude=8.0, **ANISOTROPIC, catalog=False, cutoff=CUTOFF
-    ),
+    )
+    | {"priors": {"rescale": False}},  # Which makes f a measurement.
 }
 
 # What is asked, what was measured, and whether that passes.

@@ -13,7 +13,6 @@ CUTOFFS = 0.15, 0.18, 0.2
 BOX, ESS = 2000.0, 100
 MOCK_SEEDS = {"A": 1, "B": 2}
 _CHAIN_SEED = 3
-_RESCALE = {"rescaled": True, "anchored": "anchored"}
 _COSMOLOGY = {"Omega_m": 0.3, "preset": "paper"}
 # These set the templates' level, on which σ(β) hardly depends. The table has the error they leave.
 _LEVEL_PAIRS = 16
@@ -22,8 +21,8 @@ _LEVEL_PAIRS = 16
 class Case(NamedTuple):
     """One field-level inference.
 
-    A variant is "fixed" (FixedIC), "sampled" (the bias), "rescaled" or "anchored". The last two
-    have those smooth factors on the spectrum, which the paper does not have.
+    A variant is "fixed" (FixedIC), "sampled" (the bias), or "rescaled": with a free smooth factor
+    on the spectrum, which the paper does not have.
     """
 
     mock: str
@@ -38,7 +37,7 @@ class Case(NamedTuple):
     @property
     def fits(self):
         """The name of its fits to P(k). They neither know the phases nor rescale."""
-        return None if self.variant in ("fixed", *_RESCALE) else f"{self.mock}-{self.cutoff:g}"
+        return None if self.variant in ("fixed", "rescaled") else f"{self.mock}-{self.cutoff:g}"
 
 
 class Published(NamedTuple):
@@ -59,7 +58,6 @@ PUBLISHED = {
     Case("A", "lagrangian", 0.18): Published("below 1%", "0.71%", "683, 728, 609"),
     Case("A", "lagrangian", 0.2): Published("around 1.8%", "0.66%", "101, 132, 261"),
     Case("A", "lagrangian", 0.2, "rescaled"): Published(),
-    Case("A", "lagrangian", 0.2, "anchored"): Published(),
     Case("B", "eulerian", 0.18): Published("below 1% and 1σ", "", "590, 606, 522"),
     Case("B", "lagrangian", 0.18): Published("around 1%", "below Eulerian", "252, 771, 123"),
     Case("B", "eulerian", 0.2): Published("below 1% and 1σ", "", "735, 744, 710"),
@@ -90,7 +88,7 @@ class Setup:
         """Infer β from the mock's Gaussian-noise grid, with the paper's priors."""
         sampler = {"target_ess": ess, "chains": self.chains, "warmup": self.warmup}
         mock = self.mock_path(case)
-        tables = {"sampler": sampler, "priors": {"rescale": _RESCALE.get(case.variant, False)}}
+        tables = {"sampler": sampler, "priors": {"rescale": case.variant == "rescaled"}}
         if case.variant == "sampled":  # With flat priors, as in section A.3.
             tables["sampler"]["marginalise_bias"] = False
             tables["priors"]["bias"] = "flat"

@@ -13,7 +13,6 @@ _VARIANTS = {
     "fixed": ("FixedIC", "s"),
     "sampled": ("bias sampled", "D"),
     "rescaled": ("rescaled", "^"),
-    "anchored": ("anchored", "v"),
 }
 _STAGE_STYLES = dict(zip(STAGES, zip(COLOURS, "s*", strict=False), strict=True))
 _PUBLISHED_SD = {0.18: 0.71, 0.2: 0.66}  # Mock A, in per cent. The text has no figure for 0.15.

@@ -1,4 +1,4 @@
-"""How well is the initial field recovered from sparse tracers, with a free or anchored amplitude?
+"""How well is the initial field recovered from sparse tracers?
 
     python validation/sparse_tracers.py
 
@@ -7,7 +7,6 @@ halos do. Lognormal points are Poisson, as rare galaxies nearly are. Neither is 
 family. Writes validation/results/sparse_tracers.md.
 """
 
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -64,35 +63,37 @@ def catalogue(name, modes, rng):
     return BOX * (moved[:, chosen].T.astype(float) % 1), linear[modes.index_in(fine)]
 
 
-def field_draws(model, positions, rescale):
+def field_draws(model, positions):
+    """Return two chains' fields, and the mean factor by which the rescaling changed them."""
     modes = model.modes
     data, floor, _ = stabilise(modes, catalogue_modes(positions, modes), BOX**3 / len(positions))
-    priors = Priors(shot_noise=floor, rescale=rescale)
-    posterior = FieldLevelPosterior(model, data, DilatedWiggles(SPECTRUM), priors)
+    posterior = FieldLevelPosterior(model, data, DilatedWiggles(SPECTRUM), Priors(shot_noise=floor))
     draws = np.empty((2, WARMUP + DRAWS, len(modes)), np.complex64)
+    constant = np.empty(draws.shape[:2])
     for index, fields in enumerate(draws):
         chain = FieldLevelChain(posterior, seed=0, index=index, warmup=WARMUP)
-        for field in fields:
-            chain.step()
+        for iteration, field in enumerate(fields):
+            constant[index, iteration] = chain.step().parameters["rescale_0"]
             field[:] = modes.from_grid(chain.field())
-    return draws[:, WARMUP:]
+    return draws[:, WARMUP:], np.exp(constant[:, WARMUP:].mean() / 2)
 
 
 def main():
     model, rows = ForwardModel(BOX, CUTOFF), []
-    for (seed, name), rescale in product(enumerate(TRACERS), ("anchored", True)):
+    for seed, name in enumerate(TRACERS):
         positions, truth = catalogue(name, model.modes, np.random.default_rng(seed))
-        draws = field_draws(model, positions, rescale)
+        draws, factor = field_draws(model, positions)
         after = reconstructed(positions, SPECTRUM, model.modes)
         checks = field_checks(model.modes, draws, draws.mean(axis=(0, 1)), truth, after)
-        amplitude = "free" if rescale is True else rescale
-        rows += [[name, amplitude, what, *(f"{x:.3f}" for x in r)] for what, r in checks.items()]
+        rows += [
+            [name, f"{factor:.2f}", what, *(f"{x:.3f}" for x in r)] for what, r in checks.items()
+        ]
     lines = [
         "# Sparse tracers",
         "",
         f"`python validation/sparse_tracers.py`, at L = {BOX:g}.",
     ]
-    text = "\n".join(lines + markdown_table(["Tracers", "Amplitude", "Pair", *BANDS], rows))
+    text = "\n".join(lines + markdown_table(["Tracers", "Rescaling", "Pair", *BANDS], rows))
     (Path(__file__).parent / "results" / "sparse_tracers.md").write_text(text, encoding="utf-8")
     print(text)
 

@@ -58,6 +58,8 @@ class FieldLevelChain:
         Iterations of warm-up, in place of a default that depends on the problem's size.
     starting_noise : float, optional
         The noise power to start from, in place of a random share of the data's power.
+    rescaled_fields : bool
+        Whether `field` and `moments` keep the smooth rescaling, which is otherwise divided out.
     """
 
     def __init__(
@@ -70,6 +72,7 @@ class FieldLevelChain:
         warmup: int | None = None,
         initial: InitialField | None = None,
         starting_noise: float | None = None,
+        rescaled_fields: bool = False,
     ) -> None:
         if scheme not in ("joint", "paper"):
             raise InputError(f"The scheme must be 'joint' or 'paper', not {scheme!r}.")
@@ -78,7 +81,7 @@ class FieldLevelChain:
         if initial is not None:
             phases_of(posterior, initial)  # Refuses a wrong field before any work.
         self._posterior, self._seed, self._index = posterior, seed, index
-        self._scheme = scheme
+        self._scheme, self._rescaled_fields = scheme, rescaled_fields
         self._start = partial(
             starting_point, posterior, initial=initial, noise_power=starting_noise
         )
@@ -87,7 +90,7 @@ class FieldLevelChain:
         self.warmup = warmup or (
             SETTLED if self._fixed else schedule.default_length(self._unknowns)
         )
-        free = self._unknowns > _MANY_UNKNOWNS and not posterior.priors.rescale_orders
+        free = self._unknowns > _MANY_UNKNOWNS and not posterior.priors.rescale_terms
         self._lengths = _FREE_LENGTHS if free else _LENGTHS
         self.iteration = 0
         self._step_size, self._centre = StepSize(0.5), LaggedMean()
@@ -129,7 +132,9 @@ class FieldLevelChain:
 
     def field(self) -> np.ndarray:
         """Return the current linear field, at the data's redshift, on the smallest grid."""
-        return self._posterior.modes.to_grid(self._point.delta).astype(np.float32)
+        posterior, point = self._posterior, self._point
+        delta = point.delta if self._rescaled_fields else posterior.fiducial_field(point)
+        return posterior.modes.to_grid(delta).astype(np.float32)
 
     def moments(self) -> tuple[int, np.ndarray, np.ndarray]:
         """Return the number of draws after warm-up, and the mean and variance of `field`."""

@@ -34,8 +34,7 @@ def wiggle_stats(
     score = posterior.spectrum_score(point) + (exponents * extra.stretch_score).sum(axis=0)
     # Whatever the rescaling, or the bias and noise, can mimic is no evidence for wiggles.
     weights = np.sqrt(modes.shell_counts * per_mode)
-    degree = max((1, *posterior.priors.rescale_orders))
-    smooth = (posterior.smooth_basis(degree + 1) * weights).T
+    smooth = (posterior.smooth_basis(max(posterior.priors.rescale_terms, 2)) * weights).T
     distinct = slope * weights - smooth @ np.linalg.lstsq(smooth, slope * weights)[0]
     return {"wiggle_score": float(score @ slope), "wiggle_information": float(distinct @ distinct)}
 

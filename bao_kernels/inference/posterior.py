@@ -6,13 +6,12 @@ from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial import legendre
 
 from bao_kernels.cosmology import WiggleTemplate, named_scales, scale_along
 from bao_kernels.errors import InputError
 from bao_kernels.forward import ForwardModel
 from bao_kernels.inference.likelihood import BiasFit, EFTLikelihood, Likelihood
-from bao_kernels.inference.priors import RESCALE_SD, RESCALE_TERMS, Priors
+from bao_kernels.inference.priors import RESCALE_SD, Priors, smooth_basis
 from bao_kernels.inference.tracers import noise_share, power_at_cutoff
 from bao_kernels.native.shells import shell_mixture, shell_products
 
@@ -81,12 +80,11 @@ class FieldLevelPosterior:
 
         samples_growth = model.in_redshift_space and np.ndim(priors.growth_rate) > 0
         sampled = 0 if marginalise_bias else len(model.operator_names)
-        self.rescale_basis = self._rescale_basis()
-        terms = len(self.rescale_basis)
-        sizes = len(directions), terms, samples_growth, len(directions) + 1, sampled
+        sizes = len(directions), priors.rescale_terms, samples_growth, len(directions) + 1, sampled
         ends = np.cumsum([0, *sizes]).tolist()
         parts = starmap(slice, pairwise(ends))
         self.scales, self.rescale, self.growth, self.noise, self.bias = parts
+        self.rescale_basis = self.smooth_basis(priors.rescale_terms)
         self.bounds = np.tile([-np.inf, np.inf], (self.bias.stop, 1))
         self.bounds[self.scales], self.bounds[self.growth] = priors.beta, priors.growth_rate
         self.bounds[self.noise] = np.log(priors.noise_bounds(self.cell_volume))
@@ -149,6 +147,13 @@ class FieldLevelPosterior:
         rescaling = np.exp(parameters[self.rescale] @ self.rescale_basis)
         return self._smooth_variance * (1 + self.wiggles(parameters)) * rescaling
 
+    def fiducial_field(self, point: Point) -> np.ndarray:
+        """Return the linear field without the rescaling, which only absorbs the model's errors."""
+        if self.priors.sigma8 is not None:
+            return point.delta
+        log_rescaling = point.parameters[self.rescale] @ self.rescale_basis
+        return self.mixture((np.exp(-log_rescaling / 2), point.delta))
+
     def spectrum_slopes(self, parameters: np.ndarray) -> np.ndarray:
         """Return the derivatives of ln P_L by the scales and the rescaling: (those, shells)."""
         return np.vstack([self._wiggles(*parameters[self.scales])[1], self.rescale_basis])
@@ -179,13 +184,12 @@ class FieldLevelPosterior:
         named |= zip(_NOISE_NAMES, noise, strict=False)
         named |= {f"b_{name}": b for name, b in zip(self.model.operator_names, bias, strict=True)}
         if self.priors.sigma8 is None:
-            names = (f"rescale_{order}" for order in self.priors.rescale_orders)
-            named |= zip(names, parameters[self.rescale], strict=True)
+            named |= {f"rescale_{order}": c for order, c in enumerate(parameters[self.rescale])}
         return {name: float(value) for name, value in named.items()}
 
     def smooth_basis(self, terms: int) -> np.ndarray:
-        """Return the first Legendre polynomials over 0 < k < cutoff: (terms, shells)."""
-        return legendre.legvander(2 * self.modes.shell_k / self.model.cutoff - 1, terms).T[:terms]
+        """Return smooth functions of k: (terms, shells)."""
+        return smooth_basis(self.modes.shell_k, self.model.cutoff, terms)
 
     def products(self, *fields: np.ndarray) -> np.ndarray:
         """Sum the products of packed fields over each shell: (shells, fields, fields)."""
@@ -199,16 +203,6 @@ class FieldLevelPosterior:
         for column, (factor, _) in enumerate(terms):
             factors[:, 0, column] = factor
         return self._mix(factors, tuple(field for _, field in terms))[0]
-
-    def _rescale_basis(self) -> np.ndarray:
-        """Return the polynomials of the rescaling. Anchored ones lose their fit by 1 and k^2."""
-        orders = self.priors.rescale_orders
-        basis = self.smooth_basis(RESCALE_TERMS)[list(orders)]
-        if not orders or 0 in orders:
-            return basis
-        by_bias = np.vander(self.modes.shell_k**2, 2)
-        weights = np.sqrt(self.modes.shell_counts)[:, None]
-        return basis - (by_bias @ np.linalg.lstsq(by_bias * weights, basis.T * weights)[0]).T
 
     def _wiggles_at(self, *scales: float) -> tuple[np.ndarray, np.ndarray]:
         """Return w, and the derivatives of ln(1 + w) by each scale."""

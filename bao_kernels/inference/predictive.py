@@ -16,7 +16,7 @@ def draw_parameters(posterior: FieldLevelPosterior, rng: np.random.Generator) ->
     parameters = np.full(len(posterior.bounds), np.nan)
     for uniform in posterior.scales, posterior.growth:
         parameters[uniform] = rng.uniform(*posterior.bounds[uniform].T)
-    parameters[posterior.rescale] = rng.normal(0, RESCALE_SD, len(priors.rescale_orders))
+    parameters[posterior.rescale] = rng.normal(0, RESCALE_SD, priors.rescale_terms)
     parameters[posterior.noise] = priors.draw_noise(
         rng, posterior.cell_volume, posterior.scales.stop
     )

@@ -5,17 +5,22 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
+from numpy.polynomial import legendre
 
 from bao_kernels.errors import InputError
 
-RESCALE_TERMS = 4  # A cubic in k.
-# b_delta and b_laplacian_delta already free the terms in 1 and k^2. Only non-linear terms could
-# tell a second pair from them, and skewed noise or missing operators would then set the amplitude.
-_ANCHORED_ORDERS = 1, 3
+# A cubic in k. Its terms in 1 and k^2 seem to repeat the bias, but are needed: without them skewed
+# noise pulls b_delta away from the data's power, and beta makes up the difference.
+RESCALE_TERMS = 4
 RESCALE_SD = 0.5  # Of each Legendre coefficient of ln(P / P_fiducial).
 _SIGMA_EPS = np.array([0.05, 100.0])
 _BIAS_SD = 5.0
 _DERIVATIVE_SD = 100.0  # (Mpc/h)^2: real tracers form from, and move over, up to 10 Mpc/h.
+
+
+def smooth_basis(k: np.ndarray, cutoff: float, terms: int) -> np.ndarray:
+    """Return the first Legendre polynomials over 0 < k < cutoff: (terms, k)."""
+    return legendre.legvander(2 * k / cutoff - 1, terms).T[:terms]
 
 
 @dataclass(frozen=True)
@@ -29,10 +34,9 @@ class Priors:
     shot_noise : float, optional
         The least noise power of discrete tracers, in (Mpc/h)^3: V / N, or after `stabilise` its
         `noise_floor`.
-    rescale : {"anchored", True, False}
-        The smooth factor on the linear spectrum that is marginalised, so that only the wiggles
-        inform beta. True frees a whole cubic in k. "anchored" frees the part of it that the bias
-        cannot supply, so the linear field keeps the template's amplitude.
+    rescale : bool, optional
+        Whether to marginalise a smooth factor on the linear spectrum, so that only the wiggles
+        inform beta. By default this is done unless `sigma8` is sampled.
     counted : bool
         Whether the data seem to be tracers although no shot noise is known. This changes no
         density, but a low noise is then taken for a collapse.
@@ -50,7 +54,7 @@ class Priors:
     beta: tuple[float, float] = (0.8, 1.2)
     bias: Literal["gaussian", "flat"] = "gaussian"
     shot_noise: float | None = None
-    rescale: bool | Literal["anchored"] = "anchored"
+    rescale: bool | None = None
     counted: bool = False
     noise_power: tuple[float, float] | None = None
     coefficients: Mapping[str, tuple[float, float]] = field(default_factory=dict)
@@ -82,19 +86,14 @@ class Priors:
             raise InputError(
                 f"f must be a value or ascending bounds in 0 to 3, not {self.growth_rate}."
             )
-        if self.rescale not in ("anchored", True, False):
-            raise InputError(f"rescale must be 'anchored', True or False, not {self.rescale!r}.")
-        if self.sigma8 is not None and self.rescale is True:
+        if self.sigma8 is not None and self.rescale:
             raise InputError("A free rescaling would absorb sigma8, so only one can be sampled.")
 
     @property
-    def rescale_orders(self) -> tuple[int, ...]:
-        """The orders of the Legendre polynomials whose coefficients are sampled."""
+    def rescale_terms(self) -> int:
         if self.sigma8 is not None:
-            return (0,)
-        if self.rescale == "anchored":
-            return _ANCHORED_ORDERS
-        return tuple(range(RESCALE_TERMS)) if self.rescale else ()
+            return 1
+        return 0 if self.rescale is False else RESCALE_TERMS
 
     def noise_bounds(self, cell_volume: float) -> tuple[float, float]:
         """Return the range of the noise power, which holds at every kept k."""

@@ -121,7 +121,7 @@ def fit_damped_wiggles(
 def default_terms(bins: Bins) -> int:
     """Return one term for each wiggle in the bins, since more would begin to absorb the wiggles.
 
-    Three is the least: with the constant, as many as field level has for its broad band.
+    Three is the least: with the constant, as many as field level has to rescale its spectrum.
     """
     wiggles = round(float(bins.k_hi[-1] - bins.k_lo[0]) / _WIGGLE_PERIOD)
     return min(max(wiggles, 3), _MOST_TERMS)

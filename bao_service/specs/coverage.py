@@ -108,7 +108,9 @@ class CoverageSpec(JobSpec):
         """The parameters that decide when a mock's chains stop."""
         default: tuple[str, ...] = _CALIBRATED if self.mock.from_priors else ()
         f_is_free = self.mock.line_of_sight and not isinstance(self.priors.f, float)
-        if f_is_free and not (self.mock.catalog or self.priors.rescale is True):
+        by_default = not (self.mock.from_priors or self.priors.sigma8)
+        rescaled = by_default if self.priors.rescale is None else self.priors.rescale is True
+        if f_is_free and not (self.mock.catalog or rescaled):
             default += ("f",)
         default += ("sigma8",) * self.priors.sigma8
         return tuple(dict.fromkeys([*self.scales[:2], *(self.sampler.converge or default)]))

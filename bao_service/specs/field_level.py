@@ -66,10 +66,9 @@ class Priors(Section):
     discrete tracers."""
     bias: Literal["gaussian", "flat"] = "gaussian"
     """The prior on the bias coefficients."""
-    rescale: bool | Literal["anchored", "tracers"] | None = None
-    """Marginalise a smooth rescaling of the spectrum, so that only the wiggles inform β. The
-    default, `"anchored"`, keeps the fiducial amplitude. `true` frees that too, and `"tracers"`
-    means `true` if there is shot noise and `false` if not."""
+    rescale: bool | Literal["tracers"] | None = None
+    """Marginalise a smooth rescaling of the spectrum, so that only the wiggles inform β. By default
+    `true`, unless σ8 is sampled. With `"tracers"`, only if there is shot noise."""
     stabilise_noise: bool | None = None
     """Transform data with shot noise, so that it no longer grows with the density. By default,
     unless the tracers are weighted, the phases are fixed or the model is linear."""

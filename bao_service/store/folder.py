@@ -81,6 +81,10 @@ class JobFolder:
             )
         return identity | {"spec": upgraded(identity["spec"], identity["format"])}
 
+    def has_rescaled_fields(self) -> bool:
+        """Whether its initial fields include the smooth rescaling of the spectrum."""
+        return self.identity()["format"] == 1
+
     def create(self, fence: Fence, spec: JobSpec, checksums: dict[str, str]) -> None:
         """Write the identity, which never changes."""
         identity = {

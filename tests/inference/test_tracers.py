@@ -68,7 +68,7 @@ def test_the_field_of_sparse_tracers_has_the_true_amplitude(spectrum, rng):
     for _ in range(45):
         chain.step()
     truth = modes.to_grid(modes.from_grid(mock.initial))
-    assert chain.field().std() == pytest.approx(truth.std(), rel=0.05)  # A free one gives 0.7.
+    assert chain.field().std() == pytest.approx(truth.std(), rel=0.05)  # The rescaled one is 0.7.
 
 
 def test_an_impossible_shot_noise_is_refused_by_its_own_value(rng):

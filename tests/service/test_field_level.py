@@ -87,7 +87,7 @@ def test_a_job_of_store_format_1_keeps_its_prior_on_the_spectrum(
 ):
     def run(name, max_draws, **priors):
         source = {"grid": data, "quantity": data.removesuffix(".npy")}
-        sampler = {"warmup": 40, "max_draws": max_draws, "chains": 1}
+        sampler = {"warmup": 40, "max_draws": max_draws, "chains": 1, "save_field_every": 1}
         priors["noise_power"] = [100.0, 1e4]
         spec = make_spec(data=source, model={"bias": "linear"}, sampler=sampler, priors=priors)
         return run_job(spec, tmp_path / name, runtime)["parameters"]
@@ -101,6 +101,9 @@ def test_a_job_of_store_format_1_keeps_its_prior_on_the_spectrum(
     resumed = run("old", 12)
     assert ("rescale_0" in resumed) == rescaled
     assert resumed == run("new", 12, rescale=rescaled)
+    old, new = (xarray.open_datatree(tmp_path / name / "chains.zarr") for name in ("old", "new"))
+    same = old["fields/initial_field"][0, -1] == new["fields/initial_field"][0, -1]
+    assert same.all() != rescaled  # Format 1 keeps the rescaling in its fields.
 
 
 def test_equal_tracers_are_stabilised_unless_told_otherwise(make_spec, runtime, tmp_path):

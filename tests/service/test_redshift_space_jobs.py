@@ -115,7 +115,8 @@ def test_a_comparison_has_both_scales_from_all_three_methods(run):
 @pytest.mark.parametrize("catalog", [True, False])
 def test_coverage_judges_f_only_where_it_is_measured(spec_of, spectrum, tmp_path, catalog):
     mock = MOCK | {"box": 250.0, "catalog": catalog}
-    ensemble = Ensemble(spec_of("coverage", **ANALYSIS | {"mock": mock}), spectrum, 1, tmp_path)
+    spec = spec_of("coverage", **ANALYSIS | {"mock": mock, "priors": {"rescale": False}})
+    ensemble = Ensemble(spec, spectrum, 1, tmp_path)
     records = [analyse(ensemble, 0, Mock(saved=dict))]
     result = coverage_result(records)
     expected = TRUTH if catalog else TRUTH | {"f": growth_rate(0.3, 1.0)}

@@ -14,8 +14,8 @@ def field_level_spec(spec: CoverageSpec, data_file: Path = Path()) -> FieldLevel
     """Return the field-level job for one mock, checked as if the user had written it."""
     mock, priors = spec.mock, spec.priors
     source = {"catalog": data_file} if mock.catalog else {"grid": data_file, "quantity": "delta"}
-    if mock.from_priors and priors.rescale in (None, "tracers"):  # The model is then exact.
-        priors = priors.model_copy(update={"rescale": False})
+    if mock.from_priors:  # The model then describes the data exactly.
+        priors = priors.model_copy(update={"rescale": priors.rescale is True})
     place = mock.model_dump(include={"box", "redshift", "line_of_sight"})
     settings = {
         "data": Data.model_validate(place | source),

@@ -31,7 +31,7 @@ def posterior_of(
 ) -> FieldLevelPosterior:
     """Return the posterior of the prepared data, under the priors that [priors] states."""
     noise, normals = spec.priors.noise_power, spec.priors.coefficients or {}
-    rescale = Priors.rescale if spec.priors.rescale is None else spec.priors.rescale
+    rescale = spec.priors.rescale
     growth = growth_between(spec.cosmology, spec.data.redshift, 0.0)
     priors = Priors(
         beta=(spec.priors.beta[0], spec.priors.beta[1]),
@@ -51,7 +51,7 @@ def posterior_of(
 
 
 def chain_maker(
-    spec: FieldLevelSpec, prepared: Arrays, model: ForwardModel
+    spec: FieldLevelSpec, prepared: Arrays, model: ForwardModel, rescaled_fields: bool = False
 ) -> Callable[[int], StoredChain]:
     """Return the maker of chains by index. They share one posterior, and so its buffers."""
     posterior = posterior_of(spec, prepared, model)
@@ -67,6 +67,7 @@ def chain_maker(
             scheme=spec.sampler.scheme,
             warmup=spec.sampler.warmup,
             initial=initial,
+            rescaled_fields=rescaled_fields,
         )
 
         def averages() -> Arrays:

@@ -71,7 +71,8 @@ def chain_source(folder: JobFolder, threads: int) -> Callable[[int], StoredChain
     from bao_service.jobs.field_level.chains import chain_maker, forward_model
 
     spec = FieldLevelSpec.model_validate(folder.identity()["spec"])
-    return chain_maker(spec, read_arrays(folder.prepared_file), forward_model(spec, threads))
+    prepared, model = read_arrays(folder.prepared_file), forward_model(spec, threads)
+    return chain_maker(spec, prepared, model, folder.has_rescaled_fields())
 
 
 def pool_moments(chains: Iterable[Arrays]) -> dict[str, Arrays]:

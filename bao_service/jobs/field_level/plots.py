@@ -7,6 +7,7 @@ import numpy as np
 import zarr
 from matplotlib.figure import Figure
 
+from bao_kernels.inference.priors import RESCALE_TERMS, smooth_basis
 from bao_kernels.mesh import Modes
 from bao_service.report import fields
 from bao_service.report.chains import chain_figures
@@ -38,7 +39,7 @@ def draw_figures(folder: JobFolder) -> dict[str, Figure]:
     prepared, modes, draws = read_arrays(folder.prepared_file), _modes(folder), _draws(folder)
     linear = {"Initial field: posterior mean": _mean_field(folder, modes)}
     if draws:
-        linear["Initial field: one draw"] = draws[0].delta
+        linear["Initial field: one draw"] = _as_stored(folder, modes, draws[0])
         figures["residual_power"] = fields.residual_power(
             modes,
             residual=np.mean([draw.residual for draw in draws], axis=0),
@@ -95,6 +96,15 @@ def _modes(folder: JobFolder) -> Modes:
 def _mean_field(folder: JobFolder, modes: Modes) -> np.ndarray:
     mean = zarr.open_array(folder.zarr_path / "initial_field" / "mean", mode="r")
     return modes.from_grid(np.asarray(mean[...]))
+
+
+def _as_stored(folder: JobFolder, modes: Modes, draw: _Draw) -> np.ndarray:
+    """Return a draw's field with the amplitude that the stored fields have."""
+    if "rescale_0" not in draw.parameters or folder.has_rescaled_fields():
+        return draw.delta
+    terms = [draw.parameters[f"rescale_{order}"][0] for order in range(RESCALE_TERMS)]
+    basis = smooth_basis(modes.k, folder.identity()["spec"]["model"]["cutoff"], RESCALE_TERMS)
+    return draw.delta * np.exp(-np.dot(terms, basis) / 2)
 
 
 def _draws(folder: JobFolder) -> list[_Draw]:

@@ -82,6 +82,8 @@ def field_level_result(
             warnings.append(
                 "f is a nuisance parameter here, not a measurement of growth: it shares its "
                 "effect with the amplitude of the spectrum, which these data do not fix."
+                + " On a grid, priors.rescale = false fixes it."
+                * (not are_tracers(prepared))
             )
     return {
         **growth,
