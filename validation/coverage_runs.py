@@ -111,12 +111,12 @@ def shown(value: float | None, style: str) -> str:
 
 def table(case: str, result: dict) -> str:
     """Return a case's page: its settings, its criteria and the job's own summary."""
-    fewest = MOCKS.get(case, USUAL_MOCKS)
+    fewest, from_priors = MOCKS.get(case, USUAL_MOCKS), "from_priors" in CASES[case]["mock"]
     lines = [f"# Coverage: {case}", "", f"`python validation/coverage_runs.py {case}`", ""]
     lines += [f"- {name}: `{value}`" for name, value in CASES[case].items()]
     lines += ["", "| Method | Criterion | Measured | |", "|---|---|--:|---|"]
     for name, method in reversed(result["methods"].items()):
-        for asked, measured, passed in criteria(method, "priors" in CASES[case], fewest):
+        for asked, measured, passed in criteria(method, from_priors, fewest):
             lines.append(
                 f"| {LABELS[name]} | {asked} | {measured} | {'pass' if passed else 'FAIL'} |"
             )
