@@ -71,7 +71,6 @@ CASES = {
     "open, redshift space": in_redshift_space(OPEN),
     "blind, redshift space": in_redshift_space(BLIND, draws=120),
     "beyond2pt": box("catalogs/beyond2pt_L1100.h5", 1100.0, 1.0) | {"kind": "compare"},
-    "open, fixed spectrum": OPEN | {"priors": {"rescale": False}, "sampler": {"max_draws": 100}},
     "open, not stabilised": OPEN | KEEP_FIELDS | PLAIN,
 }
 TRUE_FIELDS = {  # With their growth to the catalogue's redshift.

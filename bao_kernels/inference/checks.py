@@ -80,5 +80,7 @@ class NoiseMonitor(NamedTuple):
                 f"The noise collapsed to {share:.1%} of the data's power at the cutoff, so an "
                 "error on β would be too small. If the grid holds discrete tracers, set [data] "
                 "shot_noise to their V/N."
+                + " If its noise is Gaussian and this low, bound it with [priors] noise_power."
+                * (not priors.counted)
             )
         return NoiseMonitor(draws, typical)

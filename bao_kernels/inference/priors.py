@@ -9,8 +9,8 @@ from numpy.polynomial import legendre
 
 from bao_kernels.errors import InputError
 
-# A cubic in k. Its terms in 1 and k^2 seem to repeat the bias, but are needed: without them skewed
-# noise pulls b_delta away from the data's power, and beta makes up the difference.
+# A cubic in k. Its terms in 1 and k^2 seem to repeat the bias, but without them beta is biased
+# on simulated tracers, whose non-linear terms ask for another amplitude.
 RESCALE_TERMS = 4
 RESCALE_SD = 0.5  # Of each Legendre coefficient of ln(P / P_fiducial).
 _SIGMA_EPS = np.array([0.05, 100.0])
