@@ -63,8 +63,7 @@ CASES = {
     "redshift-grid": ensemble(
         5, noise_power=550.0, wiggle_amplitude=8.0, **ANISOTROPIC, catalog=False, cutoff=CUTOFF
     )
-    # A fixed spectrum makes f a measurement. Unbounded, so low a noise can seem to collapse.
-    | {"priors": {"rescale": False, "noise_power": [100.0, 3000.0]}},
+    | {"priors": {"rescale": False}},  # Which makes f a measurement.
 }
 
 # What is asked, what was measured, and whether that passes.

@@ -30,6 +30,7 @@ _LONGEST_STEP = 1.3  # Stays stable where the curvature is twice the highest met
 # The curvature of sampled coefficients is inversely proportional to the noise. A longer step would
 # keep a small box's chain out of its tail of low noise.
 _LONGEST_STEP_WITH_BIAS = 0.65
+_STEP_FACTORS_WITH_BIAS = 1.0, 0.4  # Even so, only the shorter steps get far into that tail.
 _PERSISTENCE = 0.75  # Of the momenta, except those of the BAO scales, which are not slow.
 _STREAM = 1  # Seeds are padded with zeros, so without it a chain could repeat a mock's numbers.
 _ENERGY_ERROR = 0.25  # Typical size; the acceptance rate is then near 0.85.
@@ -231,6 +232,9 @@ class FieldLevelChain:
         slack: float = 0.0,
     ) -> tuple[State, Transition]:  # fmt: skip
         step_size = self._step_size.value * rng.uniform(0.9, 1.1)
+        small = self._unknowns <= _MANY_UNKNOWNS
+        if small and not self._posterior.marginalise_bias and self.iteration >= self.warmup:
+            step_size *= float(rng.choice(_STEP_FACTORS_WITH_BIAS))
         steps = int(np.clip(rng.uniform(*lengths) / step_size + rng.random(), 1, _MOST_STEPS))
         persistence = np.full_like(start.position, _PERSISTENCE)
         persistence[self._unknowns :][self._posterior.scales] = 0

@@ -80,11 +80,17 @@ def test_every_output_is_written_with_its_provenance(folder):
 def test_the_residual_is_what_the_forward_model_leaves(folder):
     tree = xarray.open_datatree(folder.zarr_path, engine="zarr")
     model, data = ForwardModel(BOX, CUTOFF), np.load(folder.path.parent / "grid.npy")
-    operators = model.operators(tree["fields/initial_field"].values[1, -1])
+    modes, stored = model.modes, tree["fields/initial_field"].values[1, -1]
+    terms = [tree[f"posterior/rescale_{order}"].values[1, -1] for order in range(4)]
+    rescaling = np.exp(np.polynomial.legendre.legval(2 * modes.k / CUTOFF - 1, terms) / 2)
+    operators = model.operators(modes.to_grid(rescaling * modes.from_grid(stored)))
     fitted = sum(tree[f"posterior/b_{name}"].values[1, -1] * o for name, o in operators.items())
     expected = np.bincount(model.modes.shell, np.abs(model.modes.from_grid(data - fitted)) ** 2)
 
-    np.testing.assert_allclose(plots._draws(folder)[1].residual, expected, rtol=1e-3)
+    draw = plots._draws(folder)[1]
+    np.testing.assert_allclose(draw.residual, expected, rtol=1e-3)
+    shown = modes.to_grid(plots._as_stored(folder, modes, draw))
+    np.testing.assert_allclose(shown, stored, atol=1e-5)
 
 
 def test_an_unfinished_job_is_drawn_as_provisional_and_left_alone(folder, tmp_path, monkeypatch):
