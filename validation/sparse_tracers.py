@@ -48,11 +48,11 @@ TRACERS = {
 }
 
 
-def catalogue(name, modes, rng):
+def catalogue(name, modes, power, rng):
     """Return the tracers' positions, and the true linear field packed as `modes`."""
     pick, radius, count = TRACERS[name]
     fine = Modes.sphere(BOX, FINE_CUTOFF)
-    linear = np.sqrt(SPECTRUM(fine.k) / fine.volume) * fine.white_noise(rng)
+    linear = np.sqrt(power(fine.k) / fine.volume) * fine.white_noise(rng)
     smooth = (linear * np.exp(-((fine.k * radius) ** 2) / 2)).astype(np.complex64)
     moved = LPT(fine, SIZE, 2, Workspace(), weight_order=0)(smooth)[0].positions
     y, z = plane_nodes(SIZE)  # The order of the particles within a plane.
@@ -63,11 +63,15 @@ def catalogue(name, modes, rng):
     return BOX * (moved[:, chosen].T.astype(float) % 1), linear[modes.index_in(fine)]
 
 
-def field_draws(model, positions):
-    """Return two chains' fields, and the mean factor by which the rescaling changed them."""
+def default_posterior(model, positions, template):
     modes = model.modes
     data, floor, _ = stabilise(modes, catalogue_modes(positions, modes), BOX**3 / len(positions))
-    posterior = FieldLevelPosterior(model, data, DilatedWiggles(SPECTRUM), Priors(shot_noise=floor))
+    return FieldLevelPosterior(model, data, template, Priors(shot_noise=floor))
+
+
+def field_draws(model, positions):
+    """Return two chains' fields, and the mean factor by which the rescaling changed them."""
+    modes, posterior = model.modes, default_posterior(model, positions, DilatedWiggles(SPECTRUM))
     draws = np.empty((2, WARMUP + DRAWS, len(modes)), np.complex64)
     constant = np.empty(draws.shape[:2])
     for index, fields in enumerate(draws):
@@ -81,7 +85,7 @@ def field_draws(model, positions):
 def main():
     model, rows = ForwardModel(BOX, CUTOFF), []
     for seed, name in enumerate(TRACERS):
-        positions, truth = catalogue(name, model.modes, np.random.default_rng(seed))
+        positions, truth = catalogue(name, model.modes, SPECTRUM, np.random.default_rng(seed))
         draws, factor = field_draws(model, positions)
         after = reconstructed(positions, SPECTRUM, model.modes)
         checks = field_checks(model.modes, draws, draws.mean(axis=(0, 1)), truth, after)

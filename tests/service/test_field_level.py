@@ -62,6 +62,7 @@ def test_an_extended_job_stores_what_the_library_draws(make_spec, runtime, tmp_p
         tree["initial_field/variance"], fields.var((0, 1), ddof=1), rtol=1e-4
     )
     assert result["verdict"] == "unconstrained"  # The points are uniform.
+    assert not any("fewer than the modes" in text for text in result["warnings"])
     assert result["cost"]["gradients"] == tree["sample_stats/gradients"].sum()
     assert result["cost"]["warmup_gradients"] == tree["warmup_sample_stats/gradients"].sum()
 
@@ -104,6 +105,14 @@ def test_a_job_of_store_format_1_keeps_its_prior_on_the_spectrum(
     old, new = (xarray.open_datatree(tmp_path / name / "chains.zarr") for name in ("old", "new"))
     same = old["fields/initial_field"][0, -1] == new["fields/initial_field"][0, -1]
     assert same.all() != rescaled  # Format 1 keeps the rescaling in its fields.
+
+
+def test_tracers_that_are_fewer_than_the_modes_get_a_warning(make_spec, runtime, tmp_path, rng):
+    np.save(tmp_path / "rare.npy", rng.uniform(0, BOX, (400, 3)))  # There are about 460 modes.
+    sampler = {"warmup": 40, "max_draws": 4, "chains": 1}
+    spec = make_spec(data={"catalog": "rare.npy"}, model={"bias": "linear"}, sampler=sampler)
+    warnings = run_job(spec, tmp_path / "job", runtime)["warnings"]
+    assert any("fewer than the modes" in text for text in warnings)
 
 
 def test_equal_tracers_are_stabilised_unless_told_otherwise(make_spec, runtime, tmp_path):

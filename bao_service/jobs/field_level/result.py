@@ -65,6 +65,11 @@ def field_level_result(
             "The stated priors applied to the stabilised field, whose bias, noise and any f differ "
             "from the tracers'. If they describe the tracers, set priors.stabilise_noise = false."
         )
+    if prepared.get("shot_noise", 0) * spec.model.cutoff**3 > 6 * np.pi**2:
+        warnings.append(
+            "The tracers are fewer than the modes. For such samples the error of β can be too "
+            "small, by a third or more if they are strongly clustered. Compare with reconstruction."
+        )
     if spec.priors.sigma8:
         warnings.append(
             "σ8 rests on the non-linear terms alone, so modes above the cutoff can bias it by many "

@@ -1,0 +1,93 @@
+"""Do the error bars of β hold for rare tracers that are outside the model's family?
+
+    python validation/rare_coverage.py [DIR]
+
+The peaks and lognormal points are those of sparse_tracers.py, with raised wiggles. Each mock's
+draws are kept in DIR, so the same command resumes. Writes validation/results/rare_coverage.md.
+"""
+
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from bands import CUTOFF
+from sparse_tracers import BOX, SPECTRUM, WARMUP, catalogue, default_posterior
+from tables import markdown_table
+
+from bao_kernels.cosmology import DilatedWiggles
+from bao_kernels.forward import ForwardModel
+from bao_kernels.inference import FieldLevelChain
+from bao_kernels.sampling.calibration import outcome_of_curve
+from bao_service.jobs.compare.fits import analysis_of, damped_fits
+from bao_service.jobs.kinds import parse_job
+from bao_service.readers import Catalogue
+
+NAMES = "3,300 lognormal points", "3,300 peaks"
+MOCKS, DRAWS, WIGGLE_AMPLITUDE = 16, 60, 6.0
+TEMPLATE = DilatedWiggles(SPECTRUM, amplitude=WIGGLE_AMPLITUDE)
+METHODS = "field level", "after reconstruction"
+COMPARISON = parse_job(
+    {
+        "kind": "compare",
+        "data": {"catalog": "", "box": BOX, "redshift": 0.5},
+        "cosmology": {"Omega_m": 0.3, "preset": "paper"},
+        "model": {"cutoff": CUTOFF, "wiggle_amplitude": WIGGLE_AMPLITUDE},
+    },
+    Path,
+)
+
+
+def field_level(model, positions, seed, beta):
+    """Return the draws of β, less the truth."""
+    chain = FieldLevelChain(default_posterior(model, positions, TEMPLATE), seed=seed, warmup=WARMUP)
+    draws = [chain.step().parameters["beta"] for _ in range(WARMUP + DRAWS)]
+    return np.array(draws[WARMUP:]) - beta
+
+
+def offsets_and_errors(model, name, seed, file):
+    """Return one mock's offset of β and its error: at field level, and after reconstruction."""
+    rng = np.random.default_rng([NAMES.index(name), seed])
+    beta = rng.uniform(0.97, 1.03)
+    positions, _ = catalogue(name, model.modes, partial(TEMPLATE.power, beta=beta), rng)
+    if not file.exists():
+        np.save(file, field_level(model, positions, seed, beta))
+    draws = np.load(file)
+    analysis = analysis_of(COMPARISON, Catalogue(positions, None, BOX, origin=0.0), SPECTRUM, 1)
+    *_, after = damped_fits(
+        COMPARISON, SPECTRUM, analysis, analysis.spectra(positions)
+    ).stages.values()
+    fit = outcome_of_curve(beta, *after.marginal("beta"))
+    return (draws.mean(), draws.std(ddof=1)), (fit.mean - beta, fit.sd)
+
+
+def statistics(offsets, errors):
+    pulls = offsets / errors
+    return {
+        "Scatter": f"{offsets.std(ddof=1):.4f}",
+        "Mean error": f"{errors.mean():.4f}",
+        "Mean pull": f"{pulls.mean():+.2f}",
+        "sd of pulls": f"{pulls.std(ddof=1):.2f}",
+    }
+
+
+def main(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    model, rows = ForwardModel(BOX, CUTOFF), []
+    for name in NAMES:
+        outcomes = [
+            offsets_and_errors(model, name, seed, folder / f"{name} {seed}.npy")
+            for seed in range(MOCKS)
+        ]
+        for method, outcome in zip(METHODS, np.transpose(outcomes, (1, 2, 0)), strict=True):
+            cells = statistics(*outcome)
+            rows.append([name, method, *cells.values()])
+    mocks = f"{MOCKS} mocks each, at L = {BOX:g}, with {WIGGLE_AMPLITUDE:g} times the wiggles"
+    lines = ["# Coverage of rare tracers", "", f"`python validation/rare_coverage.py`: {mocks}."]
+    text = "\n".join(lines + markdown_table(["Tracers", "Method", *cells], rows))
+    (Path(__file__).parent / "results" / "rare_coverage.md").write_text(text, encoding="utf-8")
+    print(text)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1] if sys.argv[1:] else "runs/rare_coverage"))
