@@ -18,7 +18,7 @@ from tables import markdown_table
 from bao_kernels.cosmology import DilatedWiggles
 from bao_kernels.forward import ForwardModel
 from bao_kernels.inference import FieldLevelChain
-from bao_kernels.sampling.calibration import outcome_of_curve
+from bao_kernels.sampling.calibration import calibration, outcome_of_curve, outcome_of_draws
 from bao_service.jobs.compare.fits import analysis_of, damped_fits
 from bao_service.jobs.kinds import parse_job
 from bao_service.readers import Catalogue
@@ -45,8 +45,8 @@ def field_level(model, positions, seed, beta):
     return np.array(draws[WARMUP:]) - beta
 
 
-def offsets_and_errors(model, name, seed, file):
-    """Return one mock's offset of β and its error: at field level, and after reconstruction."""
+def outcomes_of(model, name, seed, file):
+    """Return one mock's outcomes: at field level, and after reconstruction."""
     rng = np.random.default_rng([NAMES.index(name), seed])
     beta = rng.uniform(0.97, 1.03)
     positions, _ = catalogue(name, model.modes, partial(TEMPLATE.power, beta=beta), rng)
@@ -58,16 +58,16 @@ def offsets_and_errors(model, name, seed, file):
         COMPARISON, SPECTRUM, analysis, analysis.spectra(positions)
     ).stages.values()
     fit = outcome_of_curve(beta, *after.marginal("beta"))
-    return (draws.mean(), draws.std(ddof=1)), (fit.mean - beta, fit.sd)
+    return outcome_of_draws(0.0, draws, DRAWS, rng), fit
 
 
-def statistics(offsets, errors):
-    pulls = offsets / errors
+def statistics(outcomes):
+    found = calibration(outcomes)
     return {
-        "Scatter": f"{offsets.std(ddof=1):.4f}",
-        "Mean error": f"{errors.mean():.4f}",
-        "Mean pull": f"{pulls.mean():+.2f}",
-        "sd of pulls": f"{pulls.std(ddof=1):.2f}",
+        "Scatter": f"{found['scatter']:.4f}",
+        "Mean error": f"{found['mean_error']:.4f}",
+        "Mean pull": f"{found['pull_mean']:+.2f}",
+        "sd of pulls": f"{found['pull_sd']:.2f}",
     }
 
 
@@ -76,11 +76,10 @@ def main(folder):
     model, rows = ForwardModel(BOX, CUTOFF), []
     for name in NAMES:
         outcomes = [
-            offsets_and_errors(model, name, seed, folder / f"{name} {seed}.npy")
-            for seed in range(MOCKS)
+            outcomes_of(model, name, seed, folder / f"{name} {seed}.npy") for seed in range(MOCKS)
         ]
-        for method, outcome in zip(METHODS, np.transpose(outcomes, (1, 2, 0)), strict=True):
-            cells = statistics(*outcome)
+        for method, outcome in zip(METHODS, zip(*outcomes, strict=True), strict=True):
+            cells = statistics(outcome)
             rows.append([name, method, *cells.values()])
     mocks = f"{MOCKS} mocks each, at L = {BOX:g}, with {WIGGLE_AMPLITUDE:g} times the wiggles"
     lines = ["# Coverage of rare tracers", "", f"`python validation/rare_coverage.py`: {mocks}."]
