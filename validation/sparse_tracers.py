@@ -17,7 +17,14 @@ from tables import markdown_table
 from bao_kernels.cosmology import DilatedWiggles, growth_factor
 from bao_kernels.forward import ForwardModel
 from bao_kernels.forward.lpt import LPT
-from bao_kernels.inference import FieldLevelChain, FieldLevelPosterior, Priors, stabilise
+from bao_kernels.inference import (
+    FieldLevelChain,
+    FieldLevelPosterior,
+    Priors,
+    are_rare,
+    stabilise,
+    stabilise_rare,
+)
 from bao_kernels.mesh import Modes, catalogue_modes
 from bao_kernels.native.fft import plane_nodes
 from bao_kernels.native.workspace import Workspace
@@ -64,9 +71,13 @@ def catalogue(name, modes, power, rng):
 
 
 def default_posterior(model, positions, template):
-    modes = model.modes
-    data, floor, _ = stabilise(modes, catalogue_modes(positions, modes), BOX**3 / len(positions))
-    return FieldLevelPosterior(model, data, template, Priors(shot_noise=floor))
+    modes, shot_noise, held_bias = model.modes, BOX**3 / len(positions), None
+    counted = catalogue_modes(positions, modes)
+    if are_rare(modes, shot_noise):
+        data, floor, _, held_bias = stabilise_rare(modes, counted, shot_noise, SPECTRUM)
+    else:
+        data, floor, _ = stabilise(modes, counted, shot_noise)
+    return FieldLevelPosterior(model, data, template, Priors(shot_noise=floor, held_bias=held_bias))
 
 
 def field_draws(model, positions):

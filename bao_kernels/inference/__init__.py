@@ -8,5 +8,7 @@ __all__, __getattr__ = lazy_exports(
     FieldLevelPosterior="posterior",
     InitialField="start",
     Priors="priors",
+    are_rare="rare",
     stabilise="tracers",
+    stabilise_rare="rare",
 )

@@ -14,7 +14,7 @@ from bao_kernels.errors import InputError
 RESCALE_TERMS = 4
 RESCALE_SD = 0.5  # Of each Legendre coefficient of ln(P / P_fiducial).
 _SIGMA_EPS = np.array([0.05, 100.0])
-_BIAS_SD = 5.0
+_BIAS_SD, _HELD_SD = 5.0, 1e-4
 _DERIVATIVE_SD = 100.0  # (Mpc/h)^2: real tracers form from, and move over, up to 10 Mpc/h.
 
 
@@ -49,6 +49,8 @@ class Priors:
         Bounds of the uniform prior on f in redshift space, or the value at which to hold it.
     sigma8 : float, optional
         The template's sigma8, if the amplitude is to be sampled. It then replaces the rescaling.
+    held_bias : float, optional
+        The value at which to hold b_delta, with all other coefficients at zero.
     """
 
     beta: tuple[float, float] = (0.8, 1.2)
@@ -60,6 +62,7 @@ class Priors:
     coefficients: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     growth_rate: tuple[float, float] | float = (0.0, 2.0)
     sigma8: float | None = None
+    held_bias: float | None = None
 
     def __post_init__(self) -> None:
         if not 0.5 <= self.beta[0] < self.beta[1] <= 1.5:
@@ -88,6 +91,8 @@ class Priors:
             )
         if self.sigma8 is not None and self.rescale:
             raise InputError("A free rescaling would absorb sigma8, so only one can be sampled.")
+        if self.held_bias is not None and (self.coefficients or not 0 < self.held_bias < np.inf):
+            raise InputError("held_bias must be positive, and leaves no coefficients to set.")
 
     @property
     def rescale_terms(self) -> int:
@@ -118,6 +123,9 @@ class Priors:
 
     def bias_normal(self, operators: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean and the precision of each coefficient."""
+        if self.held_bias is not None:
+            held = np.array([self.held_bias * (name == "delta") for name in operators])
+            return held, np.full(len(operators), _HELD_SD**-2)
         mean = np.array([0.01 * (name == "delta") for name in operators])
         sd = np.full(len(operators), _BIAS_SD if self.bias == "gaussian" else np.inf)
         if self.bias == "gaussian":

@@ -45,6 +45,12 @@ def noise_share(modes: Modes, data: np.ndarray, shot_noise: float) -> float:
     return min(shot_noise / power, 1.0)
 
 
+def profile_overlap(modes: Modes) -> np.ndarray:
+    """Return the transform of one tracer's squared profile: the overlap of two spheres of modes."""
+    separation = modes.k / modes.shell_k[-1]
+    return 1 - 3 / 4 * separation + separation**3 / 16
+
+
 def stabilise(modes: Modes, data: np.ndarray, shot_noise: float) -> Stabilised:
     """Transform the packed modes of equal tracers with this V/N, keeping a mean slope of 1."""
     from scipy.stats import yeojohnson  # Slow to import, and chains never need it.
@@ -57,10 +63,8 @@ def stabilise(modes: Modes, data: np.ndarray, shot_noise: float) -> Stabilised:
     mean_slope = slope.mean(dtype=float)
     transformed = modes.from_grid(yeojohnson(delta.ravel(), 1 - bend).reshape(delta.shape))
 
-    # A tracer counts with the slope averaged over its own squared profile, whose transform is the
-    # overlap of two spheres of modes. The shot noise of those weights bounds the noise from below.
-    separation = modes.k / modes.shell_k[-1]
-    overlap = 1 - 3 / 4 * separation + separation**3 / 16
-    weight = 1 + modes.to_grid(modes.from_grid(slope) * overlap, size) / mean_slope
+    # A tracer counts with the slope averaged over its own squared profile. The shot noise of those
+    # weights bounds the noise from below.
+    weight = 1 + modes.to_grid(modes.from_grid(slope) * profile_overlap(modes), size) / mean_slope
     floor = shot_noise * max(float(np.mean(weight**2 * (1 + delta))), _LOWEST_FLOOR)
     return Stabilised(transformed / mean_slope, floor, 1 - bend)

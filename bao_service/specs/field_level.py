@@ -72,6 +72,9 @@ class Priors(Section):
     stabilise_noise: bool | None = None
     """Transform data with shot noise, so that it no longer grows with the density. By default,
     unless the tracers are weighted, the phases are fixed or the model is linear."""
+    hold_rare_bias: bool = True
+    """With fewer tracers than modes, take b_δ from the power spectrum and fit no bias. Only for
+    stabilised tracers in real space, with the default basis and priors on bias and spectrum."""
     noise_power: Pair | None = None
     """Bounds on the noise power at every k, in (Mpc/h)³. The floor from shot noise still holds."""
     coefficients: dict[str, Pair] | None = None
@@ -163,6 +166,14 @@ class FieldLevelSpec(JobSpec):
     def scales(self) -> tuple[str, ...]:
         """The names of the BAO scales that are sampled."""
         return ("beta_parallel", "beta_perp") if self.data.line_of_sight else ("beta",)
+
+    @property
+    def may_hold_bias(self) -> bool:
+        """Whether the bias of stabilised tracers is held, if they turn out to be rare."""
+        model, priors = self.model, self.priors
+        stated = priors.coefficients or priors.bias == "flat" or priors.rescale is False
+        usual = model.bias == "lagrangian" and model.bias_order == 2 and not self.data.line_of_sight
+        return priors.hold_rare_bias and usual and not stated
 
     @model_validator(mode="after")
     def _fits_the_space(self) -> Self:

@@ -2,12 +2,16 @@
 
 from typing import Any
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def upgraded(spec: dict[str, Any], stored_format: int) -> dict[str, Any]:
     """Return a dumped spec that means today what this one meant in that format."""
-    priors = spec.get("priors", {})
-    if stored_format < 2 and priors.get("rescale", False) is None:
-        return spec | {"priors": priors | {"rescale": "tracers"}}
-    return spec
+    priors = dict(spec.get("priors", {}))
+    if "rescale" not in priors:  # They are not those of field level.
+        return spec
+    if stored_format < 2 and priors["rescale"] is None:
+        priors["rescale"] = "tracers"
+    if stored_format < 3:
+        priors["hold_rare_bias"] = False
+    return spec | {"priors": priors}

@@ -30,6 +30,7 @@ def make_spec(tmp_path, rng):
     np.save(tmp_path / "counts.npy", rng.poisson(2.0, (12, 12, 12)))
     noise = rng.standard_normal((12, 12, 12))
     np.save(tmp_path / "delta.npy", noise - noise.mean())
+    np.save(tmp_path / "rare.npy", rng.uniform(0, BOX, (300, 3)))  # There are about 460 modes.
 
     def make(**tables):
         settings = {
@@ -107,12 +108,43 @@ def test_a_job_of_store_format_1_keeps_its_prior_on_the_spectrum(
     assert same.all() != rescaled  # Format 1 keeps the rescaling in its fields.
 
 
-def test_tracers_that_are_fewer_than_the_modes_get_a_warning(make_spec, runtime, tmp_path, rng):
-    np.save(tmp_path / "rare.npy", rng.uniform(0, BOX, (400, 3)))  # There are about 460 modes.
-    sampler = {"warmup": 40, "max_draws": 4, "chains": 1}
-    spec = make_spec(data={"catalog": "rare.npy"}, model={"bias": "linear"}, sampler=sampler)
-    warnings = run_job(spec, tmp_path / "job", runtime)["warnings"]
-    assert any("fewer than the modes" in text for text in warnings)
+@pytest.mark.parametrize(
+    ("tables", "held"),
+    [
+        ({}, True),
+        ({"data": {"catalog": "points.npy"}}, False),
+        ({"data": {"catalog": "rare.npy", "line_of_sight": "z"}}, False),
+        ({"model": {"bias": "eulerian"}}, False),
+        ({"priors": {"hold_rare_bias": False}}, False),
+        ({"priors": {"stabilise_noise": False}}, False),
+        ({"priors": {"coefficients": {"delta": [2.0, 0.5]}}}, False),
+    ],
+)
+def test_the_bias_is_held_only_for_rare_tracers_by_default(make_spec, runtime, tables, held):
+    spec = make_spec(**{"data": {"catalog": "rare.npy"}} | tables)
+    posterior = posterior_of(spec, field_level.prepare(spec, runtime), forward_model(spec, 1))
+    assert (posterior.priors.held_bias is not None) == held
+
+
+def test_a_job_of_store_format_2_keeps_fitting_the_bias_of_rare_tracers(
+    make_spec, runtime, tmp_path
+):
+    def run(name, max_draws, **priors):
+        sampler = {"warmup": 40, "max_draws": max_draws, "chains": 1}
+        spec = make_spec(data={"catalog": "rare.npy"}, sampler=sampler, priors=priors)
+        return run_job(spec, tmp_path / name, runtime)
+
+    run("old", 4, hold_rare_bias=False)
+    folder = JobFolder(tmp_path / "old")
+    identity = read_record(folder.identity_file) | {"format": 2}
+    del identity["spec"]["priors"]["hold_rare_bias"]
+    folder.identity_file.write_bytes(encode_record(identity))
+    folder.prepared_file.unlink()
+
+    assert run("old", 12)["parameters"] == run("new", 12, hold_rare_bias=False)["parameters"]
+    default = run("default", 4)
+    assert default["parameters"]["b_delta"]["mean"] == pytest.approx(default["held_bias"], abs=1e-3)
+    assert any("bias was not fitted" in warning for warning in default["warnings"])
 
 
 def test_equal_tracers_are_stabilised_unless_told_otherwise(make_spec, runtime, tmp_path):

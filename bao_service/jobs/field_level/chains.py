@@ -43,6 +43,7 @@ def posterior_of(
         coefficients={name: (mean, sd) for name, (mean, sd) in normals.items()},
         growth_rate=Priors.growth_rate if spec.priors.f is None else _one_or_two(spec.priors.f),
         sigma8=float(prepared["sigma8"]) * growth if spec.priors.sigma8 else None,
+        held_bias=float(prepared["held_bias"]) if "held_bias" in prepared else None,
     )
     template = wiggle_template(spec, LinearSpectrum(prepared["k"], prepared["power"]))
     return FieldLevelPosterior(

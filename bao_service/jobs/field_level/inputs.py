@@ -5,8 +5,10 @@ from functools import partial
 
 import numpy as np
 
+from bao_kernels.cosmology import LinearSpectrum
 from bao_kernels.errors import InputError
 from bao_kernels.inference.checks import looks_counted
+from bao_kernels.inference.rare import are_rare, stabilise_rare
 from bao_kernels.inference.tracers import stabilise
 from bao_kernels.measure import Overdensity, require_line_of_sight
 from bao_kernels.mesh import Modes, catalogue_modes, grid_modes
@@ -50,11 +52,7 @@ def read_inputs(spec: FieldLevelSpec, runtime: Runtime) -> Arrays:
             require_memory(
                 _STABILISING_BYTES_PER_CELL * spec.cutoff_grid**3, runtime.executor, remedy
             )
-            stabilised = stabilise(
-                model.modes, prepared["data_modes"], float(prepared["shot_noise"])
-            )
-            names = "data_modes", "noise_floor", "stabilising_exponent"
-            prepared |= dict(zip(names, map(np.asarray, stabilised), strict=True))
+            prepared |= _stabilised(spec, prepared, model.modes, spectrum)
     facts = {
         "warmup": chain_maker(spec, prepared, model)(0).chain.warmup,
         "grid_size": model.modes.grid_size,
@@ -71,6 +69,16 @@ def _stabilises(spec: FieldLevelSpec) -> bool:
         raise InputError("priors.stabilise_noise needs equal tracers, and data.weights is given.")
     fixed = spec.initial_field is not None and spec.initial_field.fixed
     return not (weighted or fixed or spec.model.bias == "linear") if asked is None else asked
+
+
+def _stabilised(
+    spec: FieldLevelSpec, prepared: Arrays, modes: Modes, spectrum: LinearSpectrum
+) -> Arrays:
+    tracers = modes, prepared["data_modes"], float(prepared["shot_noise"])
+    holds = spec.may_hold_bias and are_rare(modes, tracers[-1])
+    stabilised = stabilise_rare(*tracers, spectrum) if holds else stabilise(*tracers)
+    names = "data_modes", "noise_floor", "stabilising_exponent", "held_bias"
+    return dict(zip(names, map(np.asarray, stabilised), strict=False))
 
 
 def _read_initial_field(initial: InitialField, modes: Modes) -> np.ndarray:

@@ -27,6 +27,7 @@ CONVENTIONS = {
     "bias_and_noise": "of the stabilised data, if there is a stabilising_exponent",
     "gradients": "summed over chains; a forward pass alone counts as half",
 }
+_TRACER_FACTS = "shot_noise", "noise_floor", "stabilising_exponent", "held_bias"
 
 
 def are_tracers(prepared: Arrays) -> bool:
@@ -65,10 +66,12 @@ def field_level_result(
             "The stated priors applied to the stabilised field, whose bias, noise and any f differ "
             "from the tracers'. If they describe the tracers, set priors.stabilise_noise = false."
         )
-    if prepared.get("shot_noise", 0) * spec.model.cutoff**3 > 6 * np.pi**2:
+    if "held_bias" in prepared:
         warnings.append(
-            "The tracers are fewer than the modes. For such samples the error of β can be too "
-            "small, by a third or more if they are strongly clustered. Compare with reconstruction."
+            "The tracers are fewer than the modes, so their bias was not fitted: b_δ is held at "
+            f"{prepared['held_bias']:.2f}, from the power spectrum, and the other terms at 0. "
+            "If they are strongly clustered and do not exclude each other, the error of β can be "
+            "too small."
         )
     if spec.priors.sigma8:
         warnings.append(
@@ -109,7 +112,7 @@ def field_level_result(
             "warmup_gradients": samples.warmup_stats()["gradients"].sum(),
         },
         "fiducial": {"sigma8": prepared["sigma8"], "bao_scale": prepared["bao_scale"]},
-        **{key: prepared.get(key) for key in ("shot_noise", "noise_floor", "stabilising_exponent")},
+        **{key: prepared.get(key) for key in _TRACER_FACTS},
         "conventions": CONVENTIONS,
     }
 
