@@ -77,7 +77,8 @@ def default_posterior(model, positions, template):
         data, floor, _, held_bias = stabilise_rare(modes, counted, shot_noise, SPECTRUM)
     else:
         data, floor, _ = stabilise(modes, counted, shot_noise)
-    return FieldLevelPosterior(model, data, template, Priors(shot_noise=floor, held_bias=held_bias))
+    priors = Priors(shot_noise=floor, held_bias=held_bias, free_wiggles=are_rare(modes, shot_noise))
+    return FieldLevelPosterior(model, data, template, priors)
 
 
 def field_draws(model, positions):

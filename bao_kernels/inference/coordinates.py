@@ -80,8 +80,8 @@ class Coordinates:
         followed = np.einsum("pfs,fs->pf", geometry.responses, score) * self._offsets(parameters)[1]
         cot = gradient.parameters + followed.sum(axis=1)
         wiggles_cot = (geometry.wiggle_exponents * score).sum(axis=0)
-        scales = posterior.scales
-        cot[scales] += posterior.spectrum_slopes(parameters)[scales] @ wiggles_cot
+        wiggling = posterior.wiggling
+        cot[wiggling] += posterior.spectrum_slopes(parameters)[wiggling] @ wiggles_cot
         if scaled.size:
             free_cot = cot * np.exp(log_slopes) + log_slopes_cot
             position_cot[self._field_size :] = free_cot @ geometry.steps

@@ -11,7 +11,7 @@ from bao_kernels.cosmology import WiggleTemplate, named_scales, scale_along
 from bao_kernels.errors import InputError
 from bao_kernels.forward import ForwardModel
 from bao_kernels.inference.likelihood import BiasFit, EFTLikelihood, Likelihood
-from bao_kernels.inference.priors import RESCALE_SD, Priors, smooth_basis
+from bao_kernels.inference.priors import RESCALE_SD, WIGGLE_STRENGTHS, Priors, smooth_basis
 from bao_kernels.inference.tracers import noise_share, power_at_cutoff
 from bao_kernels.native.shells import shell_mixture, shell_products
 
@@ -40,6 +40,7 @@ class FieldLevelPosterior:
     These slices pick the parameters, which come in this order:
 
     - `scales`: beta, or in redshift space beta_parallel and beta_perp;
+    - `strength`: that of the wiggles, if it is free. `wiggling` spans it and the scales;
     - `rescale`: the Legendre coefficients of the smooth rescaling, if any;
     - `growth`: f, if it is sampled;
     - `noise`: ln P_eps at k = 0, at the cutoff, and in redshift space again there along the line
@@ -80,13 +81,15 @@ class FieldLevelPosterior:
 
         samples_growth = model.in_redshift_space and np.ndim(priors.growth_rate) > 0
         sampled = 0 if marginalise_bias else len(model.operator_names)
-        sizes = len(directions), priors.rescale_terms, samples_growth, len(directions) + 1, sampled
-        ends = np.cumsum([0, *sizes]).tolist()
+        of_spectrum = len(directions), priors.free_wiggles, priors.rescale_terms
+        ends = np.cumsum([0, *of_spectrum, samples_growth, len(directions) + 1, sampled]).tolist()
         parts = starmap(slice, pairwise(ends))
-        self.scales, self.rescale, self.growth, self.noise, self.bias = parts
+        self.scales, self.strength, self.rescale, self.growth, self.noise, self.bias = parts
+        self.wiggling = slice(self.strength.stop)
         self.rescale_basis = self.smooth_basis(priors.rescale_terms)
         self.bounds = np.tile([-np.inf, np.inf], (self.bias.stop, 1))
         self.bounds[self.scales], self.bounds[self.growth] = priors.beta, priors.growth_rate
+        self.bounds[self.strength] = WIGGLE_STRENGTHS
         self.bounds[self.noise] = np.log(priors.noise_bounds(self.cell_volume))
 
     def __call__(
@@ -140,7 +143,7 @@ class FieldLevelPosterior:
 
     def wiggles(self, parameters: np.ndarray) -> np.ndarray:
         """Return w for each shell."""
-        return self._wiggles(*parameters[self.scales])[0]
+        return self._wiggles(*parameters[self.wiggling])[0]
 
     def linear_variance(self, parameters: np.ndarray) -> np.ndarray:
         """Return P_L / V for each shell."""
@@ -155,8 +158,8 @@ class FieldLevelPosterior:
         return self.mixture((np.exp(-log_rescaling / 2), point.delta))
 
     def spectrum_slopes(self, parameters: np.ndarray) -> np.ndarray:
-        """Return the derivatives of ln P_L by the scales and the rescaling: (those, shells)."""
-        return np.vstack([self._wiggles(*parameters[self.scales])[1], self.rescale_basis])
+        """Return the derivatives of ln P_L by `wiggling` and `rescale`: (those, shells)."""
+        return np.vstack([self._wiggles(*parameters[self.wiggling])[1], self.rescale_basis])
 
     def spectrum_score(self, point: Point) -> np.ndarray:
         """Return the derivative of the log density by each shell's ln P_L, at a fixed field."""
@@ -176,6 +179,7 @@ class FieldLevelPosterior:
         slopes = np.diff(np.sqrt(noise / noise[0])) / self.model.cutoff**2
         bias = self.fit_bias(point).draw(rng) if self.marginalise_bias else parameters[self.bias]
         named = named_scales(*parameters[self.scales])
+        named |= zip(["wiggle_strength"], parameters[self.strength], strict=False)
         named |= zip(["f"], parameters[self.growth], strict=False)
         if self.priors.sigma8 is not None:
             named["sigma8"] = self.priors.sigma8 * np.exp(parameters[self.rescale][0] / 2)
@@ -204,15 +208,20 @@ class FieldLevelPosterior:
             factors[:, 0, column] = factor
         return self._mix(factors, tuple(field for _, field in terms))[0]
 
-    def _wiggles_at(self, *scales: float) -> tuple[np.ndarray, np.ndarray]:
-        """Return w, and the derivatives of ln(1 + w) by each scale."""
+    def _wiggles_at(self, *wiggling: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return w, and the derivatives of ln(1 + w) by each argument."""
+        scales = wiggling[self.scales]
         k, mu2 = self.modes.shell_k, self.modes.shell_mu2
         beta, by_scale = np.array(scales), np.ones((1, 1))
         if self.model.in_redshift_space:
             beta = scale_along(mu2, *scales)
             by_scale = np.array([scales[0] * mu2, scales[1] * (1 - mu2)]) / beta
         wiggles = self.template.wiggles(k, beta)
-        return wiggles, by_scale * (self.template.wiggles_slope(k, beta) / (1 + wiggles))
+        slopes = by_scale * (self.template.wiggles_slope(k, beta) / (1 + wiggles))
+        if not self.priors.free_wiggles:
+            return wiggles, slopes
+        strength, logs = wiggling[-1], np.log1p(wiggles)
+        return np.expm1(strength * logs), np.vstack([strength * slopes, logs])
 
     def _mix(self, factors: np.ndarray, fields: tuple[np.ndarray, ...]) -> np.ndarray:
         return shell_mixture(factors, fields, self.modes.shell, self.model.workspace)

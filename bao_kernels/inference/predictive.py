@@ -14,7 +14,7 @@ def draw_parameters(posterior: FieldLevelPosterior, rng: np.random.Generator) ->
     if posterior.marginalise_bias or not precision.all():
         raise InputError("Only bias coefficients that are sampled under a normal can be drawn.")
     parameters = np.full(len(posterior.bounds), np.nan)
-    for uniform in posterior.scales, posterior.growth:
+    for uniform in posterior.wiggling, posterior.growth:
         parameters[uniform] = rng.uniform(*posterior.bounds[uniform].T)
     parameters[posterior.rescale] = rng.normal(0, RESCALE_SD, priors.rescale_terms)
     parameters[posterior.noise] = priors.draw_noise(

@@ -13,6 +13,7 @@ from bao_kernels.errors import InputError
 # on simulated tracers, whose non-linear terms ask for another amplitude.
 RESCALE_TERMS = 4
 RESCALE_SD = 0.5  # Of each Legendre coefficient of ln(P / P_fiducial).
+WIGGLE_STRENGTHS = 0.25, 1.25  # The noise's floor errs low, so they are seldom stronger than 1.
 _SIGMA_EPS = np.array([0.05, 100.0])
 _BIAS_SD, _HELD_SD = 5.0, 1e-4
 _DERIVATIVE_SD = 100.0  # (Mpc/h)^2: real tracers form from, and move over, up to 10 Mpc/h.
@@ -51,6 +52,9 @@ class Priors:
         The template's sigma8, if the amplitude is to be sampled. It then replaces the rescaling.
     held_bias : float, optional
         The value at which to hold b_delta, with all other coefficients at zero.
+    free_wiggles : bool
+        Whether to marginalise the wiggles' strength a, where P = smooth (1 + w)^a. The error of
+        beta then rests on the wiggles that are seen, and not on those that the model expects.
     """
 
     beta: tuple[float, float] = (0.8, 1.2)
@@ -63,6 +67,7 @@ class Priors:
     growth_rate: tuple[float, float] | float = (0.0, 2.0)
     sigma8: float | None = None
     held_bias: float | None = None
+    free_wiggles: bool = False
 
     def __post_init__(self) -> None:
         if not 0.5 <= self.beta[0] < self.beta[1] <= 1.5:

@@ -60,6 +60,7 @@ def starting_point(
     lowest, highest = posterior.priors.beta
     shares = rng.uniform(0.25, 0.75, posterior.scales.stop)
     parameters[posterior.scales] = lowest + (highest - lowest) * shares
+    parameters[posterior.strength] = 1
     variance = posterior.linear_variance(parameters)
 
     floor, ceiling = np.exp(posterior.bounds[posterior.noise][0])

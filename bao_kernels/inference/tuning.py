@@ -89,8 +89,8 @@ def joint_geometry(
 
     count = len(point.parameters)
     curvature, responses = np.zeros((count, count)), np.zeros((count, *exponents.shape))
-    scales, others = posterior.scales, slice(posterior.scales.stop, None)
-    curvature[scales, scales] = beta_curvature / _BETA_SPEED**2
+    wiggling, others = posterior.wiggling, slice(posterior.wiggling.stop, None)
+    curvature[wiggling, wiggling] = beta_curvature / _BETA_SPEED**2
     curvature[others, others] = _positive(left, held, fluctuation) / PARAMETER_SPEED**2
     responses[others] = best.T.reshape(-1, 2, len(basis)) @ basis
     curvature += np.diag(12 / np.ptp(posterior.bounds, axis=1) ** 2)
@@ -115,7 +115,9 @@ def _follow_wiggles(
     stiffness[0] += 1
     exponents = np.clip(overlaps / stiffness, 0, 1)
     left = np.maximum(1 - 2 * (exponents * overlaps).sum(axis=0), (1 - 1 / precision) ** 2 / 2)
-    slopes = posterior.spectrum_slopes(point.parameters)[posterior.scales]
+    full_strength = point.parameters.copy()
+    full_strength[posterior.strength] = 1  # A passing low value would make beta's steps too long.
+    slopes = posterior.spectrum_slopes(full_strength)[posterior.wiggling]
     return exponents, modes.shell_counts * left * slopes @ slopes.T
 
 
@@ -124,16 +126,16 @@ def _stretch_hessian(
     basis: np.ndarray,
 ) -> np.ndarray:  # fmt: skip
     """Return the curvature along smooth stretches of A and B, then the other parameters."""
-    stretches, scales = 2 * len(basis), posterior.scales.stop
+    stretches, held = 2 * len(basis), posterior.wiggling.stop
 
     def score(offset: np.ndarray) -> np.ndarray:
         factors = np.exp(offset[:stretches].reshape(2, -1) @ basis)
         delta = posterior.mixture((factors[0], deviation), (factors[1], centre))
-        gradient = posterior(delta, point.parameters + np.pad(offset[stretches:], (scales, 0)))[1]()
+        gradient = posterior(delta, point.parameters + np.pad(offset[stretches:], (held, 0)))[1]()
         by_stretch = stretch_score(posterior, gradient, deviation, centre, factors) @ basis.T
-        return np.append(by_stretch, gradient.parameters[scales:])
+        return np.append(by_stretch, gradient.parameters[held:])
 
-    size = stretches + len(point.parameters) - scales
+    size = stretches + len(point.parameters) - held
     steps = np.full(size, 0.3 / np.sqrt(2 * len(posterior.modes)))
     if not posterior.marginalise_bias:
         bias_sd = np.linalg.norm(posterior.fit_bias(point).root, axis=1)

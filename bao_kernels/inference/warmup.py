@@ -62,7 +62,7 @@ def newton_step(
     _, log_slopes, log_slopes_cot = bounds.constrain(free)
     force = extra.parameters_cot * np.exp(log_slopes) + log_slopes_cot
     move = _MOMENTUM * velocity + geometry.steps @ (force @ geometry.steps) / PARAMETER_SPEED**2
-    move[posterior.scales] = 0
+    move[posterior.wiggling] = 0
     direct = move[posterior.growth.start : posterior.noise.stop]
     stretches = np.append(np.tensordot(move, geometry.responses, 1), direct)
     move /= max(1, np.abs(stretches).max() / _LARGEST_STRETCH)

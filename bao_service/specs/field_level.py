@@ -75,6 +75,9 @@ class Priors(Section):
     hold_rare_bias: bool = True
     """With fewer tracers than modes, take b_δ from the power spectrum and fit no bias. Only for
     stabilised tracers in real space, with the default basis and priors on bias and spectrum."""
+    free_wiggles: bool | None = None
+    """Marginalise the strength of the wiggles. By default, if the tracers are fewer than the modes
+    and the phases are sampled."""
     noise_power: Pair | None = None
     """Bounds on the noise power at every k, in (Mpc/h)³. The floor from shot noise still holds."""
     coefficients: dict[str, Pair] | None = None
@@ -166,6 +169,11 @@ class FieldLevelSpec(JobSpec):
     def scales(self) -> tuple[str, ...]:
         """The names of the BAO scales that are sampled."""
         return ("beta_parallel", "beta_perp") if self.data.line_of_sight else ("beta",)
+
+    @property
+    def fixes_phases(self) -> bool:
+        """Whether the phases of a known initial field are held."""
+        return self.initial_field is not None and self.initial_field.fixed
 
     @property
     def may_hold_bias(self) -> bool:

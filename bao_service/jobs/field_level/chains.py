@@ -7,6 +7,7 @@ import numpy as np
 from bao_kernels.cosmology import LinearSpectrum, WiggleTemplate
 from bao_kernels.forward import ForwardModel
 from bao_kernels.inference import FieldLevelChain, FieldLevelPosterior, InitialField, Priors
+from bao_kernels.inference.rare import are_rare
 from bao_service.jobs.spectrum import growth_between, template_of
 from bao_service.jobs.worker import StoredChain
 from bao_service.specs.field_level import FieldLevelSpec
@@ -31,7 +32,10 @@ def posterior_of(
 ) -> FieldLevelPosterior:
     """Return the posterior of the prepared data, under the priors that [priors] states."""
     noise, normals = spec.priors.noise_power, spec.priors.coefficients or {}
-    rescale = spec.priors.rescale
+    rescale, free_wiggles = spec.priors.rescale, spec.priors.free_wiggles
+    if free_wiggles is None:
+        rare = "shot_noise" in prepared and are_rare(model.modes, float(prepared["shot_noise"]))
+        free_wiggles = rare and not spec.fixes_phases
     growth = growth_between(spec.cosmology, spec.data.redshift, 0.0)
     priors = Priors(
         beta=(spec.priors.beta[0], spec.priors.beta[1]),
@@ -44,6 +48,7 @@ def posterior_of(
         growth_rate=Priors.growth_rate if spec.priors.f is None else _one_or_two(spec.priors.f),
         sigma8=float(prepared["sigma8"]) * growth if spec.priors.sigma8 else None,
         held_bias=float(prepared["held_bias"]) if "held_bias" in prepared else None,
+        free_wiggles=free_wiggles,
     )
     template = wiggle_template(spec, LinearSpectrum(prepared["k"], prepared["power"]))
     return FieldLevelPosterior(

@@ -67,8 +67,8 @@ def _stabilises(spec: FieldLevelSpec) -> bool:
     asked, weighted = spec.priors.stabilise_noise, spec.data.weights is not None
     if asked and weighted:
         raise InputError("priors.stabilise_noise needs equal tracers, and data.weights is given.")
-    fixed = spec.initial_field is not None and spec.initial_field.fixed
-    return not (weighted or fixed or spec.model.bias == "linear") if asked is None else asked
+    by_default = not (weighted or spec.fixes_phases or spec.model.bias == "linear")
+    return by_default if asked is None else asked
 
 
 def _stabilised(
