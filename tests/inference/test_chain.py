@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 from bao_kernels import ForwardModel
 from bao_kernels.cosmology import DilatedWiggles
@@ -39,6 +40,38 @@ def test_the_linear_model_gives_its_closed_form(scheme, marginalise_bias, draws,
     for name in "beta", "noise_power_at_cutoff":
         assert abs(table[name]["mean"]["z"]) < 3
         assert abs(table[name]["sd"]["z"]) < 3
+
+
+@pytest.mark.parametrize("scheme", ["joint", "paper"])
+def test_wiggles_of_free_strength_give_their_closed_form(scheme, spectrum, rng):
+    model, template = ForwardModel(500.0, 0.15, "linear"), DilatedWiggles(spectrum, 8.0)
+    k, noise = model.modes.k, 4000.0
+
+    def variance(beta, strength):
+        power = template.smooth(k) * (1 + template.wiggles(k, beta)) ** strength
+        return (1.5**2 * power + noise) / model.modes.volume
+
+    data = np.sqrt(variance(1.0, 0.55)) * model.modes.white_noise(rng)
+
+    def log_likelihood(*point):
+        expected = variance(*point)
+        return -np.sum(np.abs(data) ** 2 / expected + np.log(expected))
+
+    grid = np.reshape(np.meshgrid(np.linspace(0.9, 1.1, 80), np.linspace(0.25, 1.25, 50)), (2, -1))
+    logs = np.array([log_likelihood(*point) for point in grid.T])
+    weights = softmax(logs)
+    priors = Priors(
+        beta=(0.9, 1.1), rescale=False, noise_power=(noise - 1, noise + 1), held_bias=1.5,
+        free_wiggles=True,
+    )  # fmt: skip
+    draws = chain_draws(FieldLevelPosterior(model, data, template, priors), 500, 1, scheme=scheme)
+    for name, values in zip(("beta", "wiggle_strength"), grid, strict=True):
+        mean, sd = weights @ values, np.sqrt(np.cov(values, aweights=weights))
+        assert draws[name].mean() == pytest.approx(mean, abs=0.3 * sd)
+        assert draws[name].std() == pytest.approx(sd, rel=0.2)
+    if scheme == "joint":
+        gain = 2 * (weights @ logs - log_likelihood(1.0, 0.0))
+        assert wiggle_significance(draws) == pytest.approx(np.sqrt(gain), rel=0.15)
 
 
 def test_the_full_model_recovers_beta():

@@ -32,7 +32,9 @@ def test_integrating_the_bias_out_gives_a_dense_gaussian(rng):
     [{}, {"bias": "eulerian"}, {"line_of_sight": "y"}, {"line_of_sight": "z", "bias_order": 3}],
 )
 @pytest.mark.parametrize("marginalise_bias", [True, False])
-@pytest.mark.parametrize("priors", [Priors(rescale=False), Priors(shot_noise=3000.0, bias="flat")])
+@pytest.mark.parametrize(
+    "priors", [Priors(rescale=False), Priors(shot_noise=3000.0, bias="flat", free_wiggles=True)]
+)
 def test_the_samplers_gradient_matches_finite_differences(settings, marginalise_bias, priors, rng):
     model = ForwardModel(200.0, 0.2, precision="double", **settings)
     posterior = mock_posterior(

@@ -126,24 +126,43 @@ def test_the_bias_is_held_only_for_rare_tracers_by_default(make_spec, runtime, t
     assert (posterior.priors.held_bias is not None) == held
 
 
-def test_a_job_of_store_format_2_keeps_fitting_the_bias_of_rare_tracers(
-    make_spec, runtime, tmp_path
-):
+@pytest.mark.parametrize(
+    ("tables", "free"),
+    [
+        ({}, True),
+        ({"data": {"catalog": "rare.npy", "line_of_sight": "z"}}, True),
+        ({"priors": {"stabilise_noise": False}}, True),
+        ({"priors": {"free_wiggles": False}}, False),
+        ({"data": {"catalog": "points.npy"}}, False),
+        ({"data": {"catalog": "points.npy"}, "priors": {"free_wiggles": True}}, True),
+    ],
+)
+def test_the_wiggles_are_free_only_for_rare_tracers_by_default(make_spec, runtime, tables, free):
+    spec = make_spec(**{"data": {"catalog": "rare.npy"}} | tables)
+    posterior = posterior_of(spec, field_level.prepare(spec, runtime), forward_model(spec, 1))
+    assert posterior.priors.free_wiggles == free
+
+
+def test_a_job_of_store_format_2_keeps_its_model_of_rare_tracers(make_spec, runtime, tmp_path):
+    earlier = {"hold_rare_bias": False, "free_wiggles": False}
+
     def run(name, max_draws, **priors):
         sampler = {"warmup": 40, "max_draws": max_draws, "chains": 1}
         spec = make_spec(data={"catalog": "rare.npy"}, sampler=sampler, priors=priors)
         return run_job(spec, tmp_path / name, runtime)
 
-    run("old", 4, hold_rare_bias=False)
+    run("old", 4, **earlier)
     folder = JobFolder(tmp_path / "old")
     identity = read_record(folder.identity_file) | {"format": 2}
-    del identity["spec"]["priors"]["hold_rare_bias"]
+    for key in earlier:
+        del identity["spec"]["priors"][key]
     folder.identity_file.write_bytes(encode_record(identity))
     folder.prepared_file.unlink()
 
-    assert run("old", 12)["parameters"] == run("new", 12, hold_rare_bias=False)["parameters"]
+    assert run("old", 12)["parameters"] == run("new", 12, **earlier)["parameters"]
     default = run("default", 4)
     assert default["parameters"]["b_delta"]["mean"] == pytest.approx(default["held_bias"], abs=1e-3)
+    assert default["parameters"]["wiggle_strength"]["sd"] > 0
     assert any("bias was not fitted" in warning for warning in default["warnings"])
 
 
