@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 from bands import CUTOFF
-from sparse_tracers import BOX, SPECTRUM, WARMUP, catalogue, default_posterior
+from sparse_tracers import BOX, SPECTRUM, WARMUP, catalogue, default_posterior, job
 from tables import markdown_table
 
 from bao_kernels.cosmology import DilatedWiggles
@@ -20,27 +20,19 @@ from bao_kernels.forward import ForwardModel
 from bao_kernels.inference import FieldLevelChain
 from bao_kernels.sampling.calibration import calibration, outcome_of_curve, outcome_of_draws
 from bao_service.jobs.compare.fits import analysis_of, damped_fits
-from bao_service.jobs.kinds import parse_job
 from bao_service.readers import Catalogue
 
 NAMES = "3,300 lognormal points", "3,300 peaks"
-MOCKS, DRAWS, WIGGLE_AMPLITUDE = 16, 60, 6.0
+MOCKS, DRAWS, WIGGLE_AMPLITUDE = 60, 60, 6.0
 TEMPLATE = DilatedWiggles(SPECTRUM, amplitude=WIGGLE_AMPLITUDE)
 METHODS = "field level", "after reconstruction"
-COMPARISON = parse_job(
-    {
-        "kind": "compare",
-        "data": {"catalog": "", "box": BOX, "redshift": 0.5},
-        "cosmology": {"Omega_m": 0.3, "preset": "paper"},
-        "model": {"cutoff": CUTOFF, "wiggle_amplitude": WIGGLE_AMPLITUDE},
-    },
-    Path,
-)
+COMPARISON = job("compare", wiggle_amplitude=WIGGLE_AMPLITUDE)
 
 
 def field_level(model, positions, seed, beta):
     """Return the draws of β, less the truth."""
-    chain = FieldLevelChain(default_posterior(model, positions, TEMPLATE), seed=seed, warmup=WARMUP)
+    posterior = default_posterior(model, positions, WIGGLE_AMPLITUDE)
+    chain = FieldLevelChain(posterior, seed=seed, warmup=WARMUP)
     draws = [chain.step().parameters["beta"] for _ in range(WARMUP + DRAWS)]
     return np.array(draws[WARMUP:]) - beta
 

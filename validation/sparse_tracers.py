@@ -8,28 +8,31 @@ family. Writes validation/results/sparse_tracers.md.
 """
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from bands import BANDS, CUTOFF, field_checks, reconstructed
+from rich.console import Console
 from scipy.ndimage import maximum_filter
 from tables import markdown_table
 
-from bao_kernels.cosmology import DilatedWiggles, growth_factor
+from bao_kernels.cosmology import growth_factor
 from bao_kernels.forward import ForwardModel
 from bao_kernels.forward.lpt import LPT
 from bao_kernels.inference import (
     FieldLevelChain,
-    FieldLevelPosterior,
-    Priors,
-    are_rare,
-    stabilise,
-    stabilise_rare,
 )
-from bao_kernels.mesh import Modes, catalogue_modes
+from bao_kernels.mesh import Modes
 from bao_kernels.native.fft import plane_nodes
 from bao_kernels.native.workspace import Workspace
+from bao_service.executors.local import LocalExecutor
+from bao_service.jobs.field_level.chains import posterior_of
+from bao_service.jobs.field_level.inputs import read_inputs
+from bao_service.jobs.job import Runtime
+from bao_service.jobs.kinds import parse_job
 from bao_service.jobs.spectrum import PAPER_TABLE
 from bao_service.readers import read_linear_power
+from bao_service.report.display import Display
 
 BOX, SIZE, FINE_CUTOFF = 500.0, 192, 1.0
 WARMUP, DRAWS = 64, 150
@@ -70,20 +73,27 @@ def catalogue(name, modes, power, rng):
     return BOX * (moved[:, chosen].T.astype(float) % 1), linear[modes.index_in(fine)]
 
 
-def default_posterior(model, positions, template):
-    modes, shot_noise, held_bias = model.modes, BOX**3 / len(positions), None
-    counted = catalogue_modes(positions, modes)
-    if are_rare(modes, shot_noise):
-        data, floor, _, held_bias = stabilise_rare(modes, counted, shot_noise, SPECTRUM)
-    else:
-        data, floor, _ = stabilise(modes, counted, shot_noise)
-    priors = Priors(shot_noise=floor, held_bias=held_bias, free_wiggles=are_rare(modes, shot_noise))
-    return FieldLevelPosterior(model, data, template, priors)
+def job(kind, catalog="", wiggle_amplitude=1.0):
+    """Return a job with the default settings."""
+    settings = {
+        "kind": kind,
+        "data": {"catalog": catalog, "box": BOX, "redshift": 0.5},
+        "cosmology": {"Omega_m": 0.3, "preset": "paper"},
+        "model": {"cutoff": CUTOFF, "wiggle_amplitude": wiggle_amplitude},
+    }
+    return parse_job(settings, Path)
+
+
+def default_posterior(model, positions, wiggle_amplitude=1.0):
+    with TemporaryDirectory() as folder, Display(Console(quiet=True)) as display:
+        np.save(file := f"{folder}/tracers.npy", positions)
+        spec = job("field_level", file, wiggle_amplitude)
+        return posterior_of(spec, read_inputs(spec, Runtime(LocalExecutor(1), display)), model)
 
 
 def field_draws(model, positions):
     """Return two chains' fields, and the mean factor by which the rescaling changed them."""
-    modes, posterior = model.modes, default_posterior(model, positions, DilatedWiggles(SPECTRUM))
+    modes, posterior = model.modes, default_posterior(model, positions)
     draws = np.empty((2, WARMUP + DRAWS, len(modes)), np.complex64)
     constant = np.empty(draws.shape[:2])
     for index, fields in enumerate(draws):
