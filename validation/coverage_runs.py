@@ -27,7 +27,7 @@ from bao_service.report.display import Display
 BOX = {"box": 400.0, "redshift": 0.5}
 CUTOFF = 0.15
 BIAS = {"delta": 1.5, "sigma2": -0.26, "tr_mm": -0.18}
-MOCKS = {"rare": 40, "redshift": 50, "redshift-grid": 50}
+MOCKS = {"redshift": 50, "redshift-grid": 50}
 USUAL_MOCKS = 100
 ANISOTROPIC = {"line_of_sight": "z", "beta_parallel": 1.03, "beta_perp": 0.98}
 
@@ -131,7 +131,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}; by default all")
     parser.add_argument("--cores", type=int, help="by default all")
     parser.add_argument("--out", type=Path, default=Path("runs/coverage"), help="the jobs' folder")
-    parser.add_argument("--mocks", type=int, help="for each case; by default 40 to 100")
+    parser.add_argument("--mocks", type=int, help="for each case; by default 50 or 100")
     parser.add_argument(
         "--tables", type=Path, default=Path(__file__).with_name("results"), help="their folder"
     )

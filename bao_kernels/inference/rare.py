@@ -1,4 +1,4 @@
-"""Fit no bias to tracers that are fewer than the modes.
+"""Fit no bias to halos that are fewer than the modes.
 
 Their noise stays skewed after stabilising, and so imitates the non-linear terms. Fitted, the
 quadratic bias and the amplitude of the displacements follow that noise, and the initial field comes
@@ -21,15 +21,18 @@ _BIAS_RANGE = 0.1, 50.0
 # of weakly clustered tracers pass for signal, and make the error of beta too small.
 _BIAS_RISE = 1 / 3
 _LOWEST_FLOOR = 0.5  # Of V/N. Halos exclude each other, and can have this little.
+# Of V/N: between peaks and lognormal points. A higher floor is the sign of a strong quadratic bias,
+# which adds white noise. Holding that at zero would shift beta.
+_HIGHEST_FLOOR = 0.9
 
 
 class RareTracers(NamedTuple):
-    """What `stabilise` returns, and the value at which to hold b_delta."""
+    """What `stabilise` returns, and the value at which to hold b_delta, if it can be held."""
 
     data: np.ndarray
     noise_floor: float
     exponent: float
-    held_bias: float
+    held_bias: float | None
 
 
 def are_rare(modes: Modes, shot_noise: float) -> bool:
@@ -38,6 +41,16 @@ def are_rare(modes: Modes, shot_noise: float) -> bool:
 
 
 def stabilise_rare(
+    modes: Modes, data: np.ndarray, shot_noise: float, spectrum: LinearSpectrum
+) -> RareTracers:
+    """Stabilise real-space modes for a held bias if their noise is low, and otherwise as usual."""
+    held = for_held_bias(modes, data, shot_noise, spectrum)
+    if held.noise_floor < _HIGHEST_FLOOR * shot_noise:
+        return held
+    return RareTracers(*stabilise(modes, data, shot_noise), held_bias=None)
+
+
+def for_held_bias(
     modes: Modes, data: np.ndarray, shot_noise: float, spectrum: LinearSpectrum
 ) -> RareTracers:
     """Stabilise real-space modes so that their bias and their noise do not depend on k."""

@@ -74,7 +74,8 @@ class Priors(Section):
     unless the tracers are weighted, the phases are fixed or the model is linear."""
     hold_rare_bias: bool = True
     """With fewer tracers than modes, take b_δ from the power spectrum and fit no bias. Only for
-    stabilised tracers in real space, with the default basis and priors on bias and spectrum."""
+    stabilised tracers of low noise in real space, with the default basis and the default priors on
+    bias and spectrum."""
     free_wiggles: bool | None = None
     """Marginalise the strength of the wiggles. By default, if the tracers are fewer than the modes
     and the phases are sampled."""

@@ -13,6 +13,7 @@ from bao_kernels.inference import (
     stabilise,
     stabilise_rare,
 )
+from bao_kernels.inference.rare import for_held_bias
 from bao_kernels.measure import Overdensity, large_scale_bias
 from bao_kernels.mesh import Modes, catalogue_modes
 
@@ -39,7 +40,7 @@ def test_the_noise_of_unclustered_tracers_stays_white(spectrum, per_mode):
         return power[MODES.k > 0.12].mean() / power[MODES.k < 0.08].mean()
 
     assert tilt(stabilise(*tracers).data) > 1.08  # The transform alone tilts it.
-    assert tilt(stabilise_rare(*tracers, spectrum).data) == pytest.approx(1, abs=0.08)
+    assert tilt(for_held_bias(*tracers, spectrum).data) == pytest.approx(1, abs=0.08)
 
 
 @pytest.mark.parametrize("bias", [3.0, 5.0])
@@ -47,22 +48,31 @@ def test_the_held_bias_is_that_of_the_untransformed_tracers(spectrum, rng, bias)
     spectrum = spectrum.scaled(0.2)
     data, shot_noise = lognormal_counts(MODES, spectrum, bias, 0.8, rng)
     expected = large_scale_bias(Overdensity(MODES, data, shot_noise), spectrum)
-    held = stabilise_rare(MODES, data, shot_noise, spectrum).held_bias
+    held = for_held_bias(MODES, data, shot_noise, spectrum).held_bias
     assert held == pytest.approx(expected, rel=0.1)
 
 
 def test_the_floor_of_weakly_clustered_tracers_is_their_shot_noise(spectrum, rng):
     spectrum = spectrum.scaled(0.2)
     data, shot_noise = lognormal_counts(MODES, spectrum, 1.0, 0.8, rng)
-    floor = stabilise_rare(MODES, data, shot_noise, spectrum).noise_floor
+    floor = for_held_bias(MODES, data, shot_noise, spectrum).noise_floor
     assert 0.97 < floor / shot_noise < 1.15  # The transform adds a little noise of its own.
+
+
+def test_the_bias_of_strongly_clustered_poisson_points_is_not_held(spectrum, rng):
+    spectrum = spectrum.scaled(0.2)
+    tracers = MODES, *lognormal_counts(MODES, spectrum, 5.0, 0.5, rng)
+    data, floor, _, bias = stabilise_rare(*tracers, spectrum)
+    assert bias is None
+    assert floor == stabilise(*tracers).noise_floor
+    np.testing.assert_array_equal(data, stabilise(*tracers).data)
 
 
 @pytest.mark.parametrize("marginalise_bias", [True, False])
 def test_a_chain_moves_while_the_bias_is_held(spectrum, rng, marginalise_bias):
     model, spectrum = ForwardModel(250.0, 0.15), spectrum.scaled(0.2)
     data, shot_noise = lognormal_counts(model.modes, spectrum, 5.0, 0.8, rng)
-    data, floor, _, bias = stabilise_rare(model.modes, data, shot_noise, spectrum)
+    data, floor, _, bias = for_held_bias(model.modes, data, shot_noise, spectrum)
     priors = Priors(shot_noise=floor, held_bias=bias)
     posterior = FieldLevelPosterior(model, data, DilatedWiggles(spectrum), priors, marginalise_bias)
     chain = FieldLevelChain(posterior, seed=0, warmup=40)

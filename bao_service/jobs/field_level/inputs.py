@@ -78,7 +78,9 @@ def _stabilised(
     holds = spec.may_hold_bias and are_rare(modes, tracers[-1])
     stabilised = stabilise_rare(*tracers, spectrum) if holds else stabilise(*tracers)
     names = "data_modes", "noise_floor", "stabilising_exponent", "held_bias"
-    return dict(zip(names, map(np.asarray, stabilised), strict=False))
+    return {
+        name: np.asarray(x) for name, x in zip(names, stabilised, strict=False) if x is not None
+    }
 
 
 def _read_initial_field(initial: InitialField, modes: Modes) -> np.ndarray:

@@ -69,9 +69,7 @@ def field_level_result(
     if "held_bias" in prepared:
         warnings.append(
             "The tracers are fewer than the modes, so their bias was not fitted: b_δ is held at "
-            f"{prepared['held_bias']:.2f}, from the power spectrum, and the other terms at 0. "
-            "If they are strongly clustered and do not exclude each other, the error of β can be "
-            "too small."
+            f"{prepared['held_bias']:.2f}, from the power spectrum, and the other terms at 0."
         )
     if spec.priors.sigma8:
         warnings.append(
