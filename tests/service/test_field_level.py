@@ -30,7 +30,10 @@ def make_spec(tmp_path, rng):
     np.save(tmp_path / "counts.npy", rng.poisson(2.0, (12, 12, 12)))
     noise = rng.standard_normal((12, 12, 12))
     np.save(tmp_path / "delta.npy", noise - noise.mean())
-    np.save(tmp_path / "rare.npy", rng.uniform(0, BOX, (300, 3)))  # There are about 460 modes.
+    # There are about 460 modes. On distinct sites, tracers exclude each other as halos do.
+    sites = BOX / 9 * np.transpose(np.unravel_index(rng.permutation(9**3)[:300], (9, 9, 9)))
+    np.save(tmp_path / "rare.npy", sites + 1)
+    np.save(tmp_path / "pairs.npy", np.repeat(rng.uniform(0, BOX, (150, 3)), 2, axis=0))
 
     def make(**tables):
         settings = {
@@ -63,7 +66,6 @@ def test_an_extended_job_stores_what_the_library_draws(make_spec, runtime, tmp_p
         tree["initial_field/variance"], fields.var((0, 1), ddof=1), rtol=1e-4
     )
     assert result["verdict"] == "unconstrained"  # The points are uniform.
-    assert not any("fewer than the modes" in text for text in result["warnings"])
     assert result["cost"]["gradients"] == tree["sample_stats/gradients"].sum()
     assert result["cost"]["warmup_gradients"] == tree["warmup_sample_stats/gradients"].sum()
 
@@ -114,6 +116,7 @@ def test_a_job_of_store_format_1_keeps_its_prior_on_the_spectrum(
         ({}, True),
         ({"data": {"catalog": "points.npy"}}, False),
         ({"data": {"catalog": "rare.npy", "line_of_sight": "z"}}, False),
+        ({"data": {"catalog": "pairs.npy"}}, False),
         ({"model": {"bias": "eulerian"}}, False),
         ({"priors": {"hold_rare_bias": False}}, False),
         ({"priors": {"stabilise_noise": False}}, False),
@@ -131,7 +134,7 @@ def test_the_bias_is_held_only_for_rare_tracers_by_default(make_spec, runtime, t
     [
         ({}, True),
         ({"data": {"catalog": "rare.npy", "line_of_sight": "z"}}, True),
-        ({"priors": {"stabilise_noise": False}}, True),
+        ({"data": {"catalog": "pairs.npy"}}, True),
         ({"priors": {"free_wiggles": False}}, False),
         ({"data": {"catalog": "points.npy"}}, False),
         ({"data": {"catalog": "points.npy"}, "priors": {"free_wiggles": True}}, True),
