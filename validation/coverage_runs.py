@@ -2,7 +2,7 @@
 
     python validation/coverage_runs.py [CASE ...] [--cores N] [--out DIR]
 
-The cases are calibration, dense, sparse and rare in real space, and redshift and redshift-grid.
+The cases are calibration, dense, sparse, rare, rare-biased, redshift and redshift-grid.
 Each case is a coverage job in DIR/CASE, which the same command resumes and `baofield report` draws.
 After a change to the inference, give a new DIR: finished mocks are never analysed again.
 Writes validation/results/coverage_CASE.md.
@@ -27,7 +27,7 @@ from bao_service.report.display import Display
 BOX = {"box": 400.0, "redshift": 0.5}
 CUTOFF = 0.15
 BIAS = {"delta": 1.5, "sigma2": -0.26, "tr_mm": -0.18}
-MOCKS = {"redshift": 50, "redshift-grid": 50}
+MOCKS = {"rare": 50, "rare-biased": 50, "redshift": 50, "redshift-grid": 50}
 USUAL_MOCKS = 100
 ANISOTROPIC = {"line_of_sight": "z", "beta_parallel": 1.03, "beta_perp": 0.98}
 
@@ -60,6 +60,13 @@ CASES = {
     "sparse": ensemble(2, noise_power=5500.0, wiggle_amplitude=7.0),
     "dense": ensemble(3, noise_power=550.0, wiggle_amplitude=4.0),
     "rare": ensemble(6, noise_power=20_000.0, wiggle_amplitude=10.0),
+    "rare-biased": ensemble(
+        7,
+        noise_power=20_000.0,
+        wiggle_amplitude=8.0,
+        beta_range=[0.97, 1.03],
+        bias=BIAS | {"delta": 2.5, "sigma2": 1.0},
+    ),
     "redshift": ensemble(4, noise_power=550.0, wiggle_amplitude=8.0, **ANISOTROPIC),
     "redshift-grid": ensemble(
         5, noise_power=550.0, wiggle_amplitude=8.0, **ANISOTROPIC, catalog=False, cutoff=CUTOFF

@@ -16,9 +16,8 @@ def why_unconstrained(
 ) -> str | None:
     """Return the reason not to quote an error, given draws of β or a grid with its weights."""
     if not significance >= DETECTION_THRESHOLD:
-        shown = np.floor(10 * significance) / 10  # Rounded up, it could read as enough.
         return (
-            f"The wiggles are not detected: {shown:.1f}σ, where "
+            f"The wiggles are not detected: {significance:.2f}σ, where "
             f"{DETECTION_THRESHOLD:g}σ is needed. Do not quote an error on β."
         )
     low, high = bounds

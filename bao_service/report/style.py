@@ -18,6 +18,7 @@ _SYMBOLS = {
     "alpha_iso": r"\alpha_\mathrm{iso}",
     "alpha_AP": r"\alpha_\mathrm{AP}",
     "f": "f",
+    "wiggle_strength": r"a_\mathrm{wiggles}",
     "sigma_eps": r"\sigma_\epsilon",
     "sigma_eps2": r"\sigma_{\epsilon,2}",
     "sigma_eps_mu": r"\sigma_{\epsilon,\mu}",

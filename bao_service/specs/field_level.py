@@ -72,10 +72,10 @@ class Priors(Section):
     stabilise_noise: bool | None = None
     """Transform data with shot noise, so that it no longer grows with the density. By default,
     unless the tracers are weighted, the phases are fixed or the model is linear."""
-    hold_rare_bias: bool = True
-    """With fewer tracers than modes, take b_δ from the power spectrum and fit no bias. Only for
-    stabilised tracers of low noise in real space, with the default basis and the default priors on
-    bias and spectrum."""
+    hold_rare_bias: bool | None = None
+    """With fewer tracers than modes, take b_δ from the power spectrum and fit no bias. By default
+    `true`. It acts only on stabilised tracers with a low noise floor, in real space, with sampled
+    phases, the default basis and the default priors on bias and spectrum."""
     free_wiggles: bool | None = None
     """Marginalise the strength of the wiggles. By default, if the tracers are fewer than the modes
     and the phases are sampled."""
@@ -182,7 +182,7 @@ class FieldLevelSpec(JobSpec):
         model, priors = self.model, self.priors
         stated = priors.coefficients or priors.bias == "flat" or priors.rescale is False
         usual = model.bias == "lagrangian" and model.bias_order == 2 and not self.data.line_of_sight
-        return priors.hold_rare_bias and usual and not stated
+        return priors.hold_rare_bias is not False and usual and not (stated or self.fixes_phases)
 
     @model_validator(mode="after")
     def _fits_the_space(self) -> Self:

@@ -13,5 +13,5 @@ def upgraded(spec: dict[str, Any], stored_format: int) -> dict[str, Any]:
     if stored_format < 2 and priors["rescale"] is None:
         priors["rescale"] = "tracers"
     if stored_format < 3:
-        priors |= {"hold_rare_bias": False, "free_wiggles": False}
+        priors |= {key: priors.get(key) or False for key in ("hold_rare_bias", "free_wiggles")}
     return spec | {"priors": priors}

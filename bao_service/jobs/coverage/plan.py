@@ -114,6 +114,8 @@ def _try_field_level(spec: CoverageSpec, spectrum: LinearSpectrum, runtime: Runt
     posterior = posterior_of(first.job, prepared, model)
     names = list(posterior.report(starting_point(posterior, first.rng, None), first.rng))
     for name in spec.must_converge:
+        if name == "wiggle_strength" and not spec.priors.free_wiggles:  # Mocks can differ in that.
+            raise InputError(f"sampler.converge: {name!r} needs priors.free_wiggles = true.")
         if name not in names:
             raise InputError(
                 f"sampler.converge: unknown parameter {name!r}; {nearest(name, names)}"

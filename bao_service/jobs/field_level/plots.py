@@ -33,10 +33,11 @@ def draw_figures(folder: JobFolder) -> dict[str, Figure]:
     posterior = read_posterior(folder.zarr_path)
     if not posterior:
         return {}
-    main = [name for name in sorted(posterior) if not name.startswith(_NOT_IN_CORNER)]
+    prepared, modes, draws = read_arrays(folder.prepared_file), _modes(folder), _draws(folder)
+    left_out = _NOT_IN_CORNER + ("b_",) * ("held_bias" in prepared)
+    main = [name for name in sorted(posterior) if not name.startswith(left_out)]
     main.sort(key=lambda name: not name.startswith("beta"))
     figures = chain_figures(folder, main)
-    prepared, modes, draws = read_arrays(folder.prepared_file), _modes(folder), _draws(folder)
     linear = {"Initial field: posterior mean": _mean_field(folder, modes)}
     if draws:
         linear["Initial field: one draw"] = _as_stored(folder, modes, draws[0])

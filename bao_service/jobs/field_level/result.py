@@ -66,6 +66,12 @@ def field_level_result(
             "The stated priors applied to the stabilised field, whose bias, noise and any f differ "
             "from the tracers'. If they describe the tracers, set priors.stabilise_noise = false."
         )
+    rare = prepared.get("shot_noise", 0) * spec.model.cutoff**3 > 6 * np.pi**2
+    if rare and "wiggle_strength" not in draws and not spec.fixes_phases:
+        warnings.append(
+            "The tracers are fewer than the modes, so the error of β can be too small. Run a new "
+            "job with priors.free_wiggles = true."
+        )
     if "held_bias" in prepared:
         warnings.append(
             "The tracers are fewer than the modes, so their bias was not fitted: b_δ is held at "
