@@ -208,6 +208,7 @@ def test_verdicts(rng, claimed, failures, verdict):
         (CALIBRATION, {"priors": {"noise_power": None}}, "too wide"),
         (CALIBRATION, {"priors": {"coefficients": {"delta": [1.0, 0.1]}}}, "needs laplacian_delta"),
         (CALIBRATION, {"sampler": {"converge": ["b_delt"]}}, "did you mean 'b_delta'"),
+        (CATALOGUES, {"sampler": {"converge": ["wiggle_strength"]}}, "needs priors.free_wiggles"),
     ],
 )
 def test_bad_jobs_are_refused_before_any_work(base, changes, message, tmp_path, runtime):
