@@ -3,7 +3,8 @@
     python validation/rare_coverage.py [DIR]
 
 The peaks and lognormal points are those of sparse_tracers.py, with raised wiggles. Each mock's
-draws are kept in DIR, so the same command resumes. Writes validation/results/rare_coverage.md.
+draws are kept in DIR, so the same command resumes. After a change to the inference, give a new DIR.
+Writes validation/results/rare_coverage.md.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""Fit no bias to halos that are fewer than the modes.
+"""Fit no bias to tracers that are fewer than the modes.
 
 Their noise stays skewed after stabilising, and so imitates the non-linear terms. Fitted, the
 quadratic bias and the amplitude of the displacements follow that noise, and the initial field comes
@@ -21,8 +21,8 @@ _BIAS_RANGE = 0.1, 50.0
 # of weakly clustered tracers pass for signal, and make the error of beta too small.
 _BIAS_RISE = 1 / 3
 _LOWEST_FLOOR = 0.5  # Of V/N. Halos exclude each other, and can have this little.
-# Of V/N: between peaks and lognormal points. A higher floor is the sign of a strong quadratic bias,
-# which adds white noise. Holding that at zero would shift beta.
+# Of V/N: between peaks and lognormal points. The clumps of the latter add white noise, and their
+# beta would shift if the quadratic bias were held at zero.
 _HIGHEST_FLOOR = 0.9
 
 

@@ -166,11 +166,11 @@ def test_a_job_of_store_format_2_keeps_its_model_of_rare_tracers(make_spec, runt
         run("old", 12, free_wiggles=True)
     extended = run("old", 12)
     assert extended["parameters"] == run("new", 12, **earlier)["parameters"]
-    assert any("can be too small" in warning for warning in extended["warnings"])
+    assert any("can be worse" in warning for warning in extended["warnings"])
     default = run("default", 4)
     assert default["parameters"]["b_delta"]["mean"] == pytest.approx(default["held_bias"], abs=1e-3)
     assert default["parameters"]["wiggle_strength"]["sd"] > 0
-    assert not any("can be too small" in warning for warning in default["warnings"])
+    assert any(warning.endswith("with reconstruction.") for warning in default["warnings"])
     assert any("bias was not fitted" in warning for warning in default["warnings"])
 
 

@@ -67,10 +67,12 @@ def field_level_result(
             "from the tracers'. If they describe the tracers, set priors.stabilise_noise = false."
         )
     rare = prepared.get("shot_noise", 0) * spec.model.cutoff**3 > 6 * np.pi**2
-    if rare and "wiggle_strength" not in draws and not spec.fixes_phases:
+    if rare and not spec.fixes_phases:
         warnings.append(
-            "The tracers are fewer than the modes, so the error of β can be too small. Run a new "
-            "job with priors.free_wiggles = true."
+            "The tracers are fewer than the modes, so the error of β may be up to a fifth too "
+            "small. Compare with reconstruction."
+            + " It can be worse without priors.free_wiggles = true, which needs a new job."
+            * ("wiggle_strength" not in draws)
         )
     if "held_bias" in prepared:
         warnings.append(
